@@ -1,0 +1,1 @@
+"""Hyperalignment: features, neighbourhoods and a local solver, each written once."""

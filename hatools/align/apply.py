@@ -1,0 +1,193 @@
+"""Taking scans through their subjects' transforms."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, lru_cache, partial
+
+import numpy as np
+
+from hatools.align.maps import Map, Receiver, SubspaceForm, TiledForm, form_of
+from hatools.errors import HatoolsError, listing
+from hatools.names import subject_key
+from hatools.notices import DEAD_COLUMNS, log, tally
+from hatools.parallel import for_each
+from hatools.scan import Alignment, Scan
+from hatools.space.layout import Grayordinates, Space, digest
+from hatools.space.matching import ABSENT, Mismatch, describe_absent, locate
+from hatools.standardize import cache_blocks, zscore
+from hatools.transform import SubjectTransform, Transforms
+
+
+@dataclass(frozen=True)
+class ApplySettings:
+    reverse: bool = False
+    """Start from the template's space."""
+    to: str | None = None
+    """End in this subject's space."""
+    zscore: bool = True
+
+
+@dataclass(frozen=True, eq=False)
+class _Leg:
+    """One subject's map, forward or back."""
+
+    file: Transforms
+    transform: SubjectTransform
+    reverse: bool
+
+
+def apply(
+    scans: Iterable[Scan], files: Sequence[Transforms], settings: ApplySettings
+) -> Iterator[Scan]:
+    """Map each scan into the template, back from it, or on into another subject's space."""
+    known = _by_subject(files)
+    forms = cache(lambda file: form_of(file.tiling))
+
+    @cache
+    def leg(subject: str, reverse: bool) -> _Leg:
+        return _Leg(*known[subject_key(subject)], reverse)
+
+    @lru_cache(maxsize=2 if settings.to else 1)
+    def restore(leg: _Leg) -> Map:
+        form: TiledForm | SubspaceForm = forms(leg.file)
+        return form.restore(leg.transform.load(), leg.reverse)
+
+    for scan in scans:
+        scan.require("series", "maps")
+        route = [] if settings.reverse else [(scan.subject, False)]
+        if settings.reverse or settings.to:
+            route.append((settings.to or scan.subject, True))
+        for subject, _ in route:
+            if subject_key(subject) not in known:
+                raise HatoolsError(
+                    f"{scan}: {listing((f.source for f in files), 2)} has no transform for subject "
+                    f"'{subject}', only for {listing(t.subject for _, t in known.values())}. "
+                    "Fit one with ha-fit --template, or correct the name with --pattern."
+                )
+        legs = [leg(*step) for step in route]
+        columns = _columns(scan, legs[0].file)
+        standardize = settings.zscore and scan.kind == "series"
+        maps = [partial(restore, leg) for leg in legs]
+        yield replace(
+            scan,
+            load=partial(_map_scan, scan, columns, maps, standardize),
+            zscored=standardize or scan.zscored,
+            alignment=_alignment(scan, legs),
+            sources=(*scan.sources, *(leg.file.source for leg in legs)),
+        )
+
+
+def _by_subject(files: Sequence[Transforms]) -> dict[str, tuple[Transforms, SubjectTransform]]:
+    known: dict[str, tuple[Transforms, SubjectTransform]] = {}
+    for file in files:
+        if file.template_identity != files[0].template_identity:
+            raise HatoolsError(
+                f"{file.source} and {files[0].source} were fitted to different templates. "
+                "Fit them all with one --template."
+            )
+        for transform in file.subjects:
+            if (key := subject_key(transform.subject)) in known:
+                raise HatoolsError(
+                    f"{file.source} and {known[key][0].source} both hold a transform for subject "
+                    f"{transform.subject}. Keep one."
+                )
+            known[key] = file, transform
+    return known
+
+
+def _alignment(scan: Scan, legs: Sequence[_Leg]) -> Alignment:
+    """The record of where `scan` will have been. Refuses one that starts in the wrong space."""
+    before, template = scan.alignment, legs[0].file.template_identity
+    if before:
+        start = subject_key(before.into) if before.into else None
+        wanted = None if legs[0].reverse else subject_key(scan.subject)
+        if start != wanted or before.template != template:
+            whose = f"subject {before.into}" if before.into else f"template {before.template}"
+            needed = f"template {template}" if legs[0].reverse else f"subject {scan.subject}"
+            raise HatoolsError(
+                f"{scan}: is already aligned, in the space of {whose}; {legs[0].file.source} "
+                f"starts from that of {needed}. Start from the original data."
+            )
+    used = [leg.transform for leg in legs]
+    identities = [*([before.transform] if before else []), *(t.identity for t in used)]
+    training = [*(before.training if before else ()), *(s for t in used for s in t.training)]
+    return Alignment(
+        template=template,
+        transform=identities[0] if len(identities) == 1 else digest(*identities),
+        training=tuple(dict.fromkeys(training)),
+        in_template=(before or used[0]).in_template,
+        into=used[-1].subject if legs[-1].reverse else None,
+    )
+
+
+def _columns(scan: Scan, file: Transforms) -> np.ndarray:
+    try:
+        return _match(file, scan.space)
+    except Mismatch as error:
+        raise HatoolsError(f"{scan}: does not match {file.source}: {error}.") from None
+
+
+@lru_cache(maxsize=4)
+def _match(file: Transforms, space: Space) -> np.ndarray:
+    """Where the aligned columns are in `space`."""
+    where = locate(file.space, space)
+    absent = where == ABSENT
+    # Searchlights stay inside a structure, so whole structures may be missing.
+    separable = isinstance(file.space, Grayordinates) and file.settings.scheme == "searchlight"
+    parts = [part for _, part in file.space] if isinstance(file.space, Grayordinates) else []
+    whole = separable and all(absent[part].all() == absent[part].any() for part in parts)
+    if absent.all() or (absent[file.columns].any() and not whole):
+        raise Mismatch(f"it has {space}, and lacks {describe_absent(file.space, where)}")
+    columns = where[file.columns]
+    if others := space.size - int((columns != ABSENT).sum()):
+        log.info("%s does not cover %d columns, which stay unaligned", file.source, others)
+    return columns
+
+
+def _map_scan(
+    scan: Scan, columns: np.ndarray, maps: Sequence["partial[Map]"], standardize: bool
+) -> np.ndarray:
+    series = scan.load().T
+    present = columns != ABSENT
+    passing = np.setdiff1d(np.arange(len(series)), columns)
+    data = np.empty((len(columns), series.shape[1]), np.float32)
+    result = np.empty(series.shape, np.float32)
+    live = np.empty(len(columns), bool)
+
+    def prepare(part: slice) -> None:
+        block = series[columns[part]]
+        live[part] = present[part] & (zscore(block) if standardize else _has_data(block, scan))
+        dead = ~live[part]
+        # A dead column lends nothing to its neighbours, and stays dead.
+        result[columns[part][dead & present[part]]] = block[dead & present[part]]
+        block[dead] = 0
+        data[part] = block
+
+    def pass_through(part: slice) -> None:
+        block = series[passing[part]]
+        if standardize:
+            zscore(block)
+        result[passing[part]] = block
+
+    def deliver(part: slice, block: np.ndarray) -> None:
+        if standardize:
+            zscore(block)
+        rows = slice(None) if live[part].all() else live[part]
+        result[columns[part][rows]] = block[rows]
+
+    for_each(prepare, cache_blocks(*data.shape))
+    for_each(pass_through, cache_blocks(len(passing), data.shape[1]))
+    series = series[:0].copy()  # lets the input go before the maps are loaded
+    tally(DEAD_COLUMNS, int((present & ~live).sum()), str(scan))
+    for restore in maps[:-1]:
+        mapped = np.empty_like(data)
+        receive: Receiver = mapped.__setitem__
+        restore().apply(data, receive)
+        data = mapped
+    maps[-1]().apply(data, deliver)
+    return result.T
+
+
+def _has_data(block: np.ndarray, scan: Scan) -> np.ndarray:
+    finite = np.isfinite(block).all(axis=1)
+    return finite & (block != block[:, :1]).any(axis=1) if scan.kind == "series" else finite

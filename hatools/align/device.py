@@ -1,0 +1,95 @@
+"""Where the kernel runs. NumPy and torch share most spellings; the rest are here."""
+
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from hatools import parallel
+from hatools.errors import HatoolsError
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+Array = Any
+"""A NumPy array or a torch tensor."""
+
+
+class Device:
+    """The CPU, through NumPy."""
+
+    xp: Any = np
+    batch_values = 100_000
+    """Values in a batch of small matrices: few enough to stay in cache."""
+
+    def put(self, array: np.ndarray) -> Array:
+        return array
+
+    def get(self, array: Array) -> np.ndarray:
+        return array
+
+    def zeros(self, *shape: int) -> Array:
+        return np.zeros(shape, np.float32)
+
+    def take(self, array: Array, rows: Array) -> Array:
+        return array.take(rows, axis=0, mode="clip")
+
+    def add_at(self, flat: Array, places: Array, values: Array) -> None:
+        np.add.at(flat, places, values)
+
+    def in_order(self, work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+        return parallel.in_order(work, items)
+
+    def for_each(self, work: Callable[[T], object], items: Sequence[T]) -> None:
+        parallel.for_each(work, items)
+
+
+class TorchDevice(Device):
+    """A torch device, which brings its own parallelism."""
+
+    batch_values = 16_000_000
+
+    def __init__(self, name: str) -> None:
+        import torch
+
+        self.xp, self.name = torch, name
+
+    def put(self, array: np.ndarray) -> Array:
+        return self.xp.tensor(array, device=self.name)
+
+    def get(self, array: Array) -> np.ndarray:
+        return array.cpu().numpy()
+
+    def zeros(self, *shape: int) -> Array:
+        return self.xp.zeros(shape, dtype=self.xp.float32, device=self.name)
+
+    def take(self, array: Array, rows: Array) -> Array:
+        return array[rows]
+
+    def add_at(self, flat: Array, places: Array, values: Array) -> None:
+        flat.index_put_((places,), values, accumulate=True)
+
+    def in_order(self, work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+        return map(work, items)
+
+    def for_each(self, work: Callable[[T], object], items: Sequence[T]) -> None:
+        for item in items:
+            work(item)
+
+
+CPU = Device()
+
+
+def choose_device(name: str) -> Device:
+    """The device for `auto`, `cpu` or `cuda`."""
+    # torch takes seconds to import, so `auto` first looks for NVIDIA's driver.
+    if name == "cpu" or (name == "auto" and not Path("/dev/nvidiactl").exists()):
+        return CPU
+    import torch
+
+    if torch.cuda.is_available():
+        return TorchDevice("cuda")
+    if name == "auto":
+        return CPU
+    raise HatoolsError(f"--device cuda: torch {torch.__version__} finds no GPU. Use --device cpu.")

@@ -1,0 +1,106 @@
+"""What is aligned: for each column, its connectivity profile or its response, z-scored."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from hatools.connectome.parcellate import region_means
+from hatools.errors import HatoolsError
+from hatools.notices import DEAD_COLUMNS, tally
+from hatools.parallel import chunks, for_each
+from hatools.scan import Scan
+from hatools.space.matching import locate_all
+from hatools.standardize import cache_blocks, centre, zscore, zscored
+from hatools.transform import Plan
+
+# Enough rows that repacking the targets for each product costs little.
+_PRODUCT_ROWS = 512
+
+
+class Features(NamedTuple):
+    values: np.ndarray
+    """The plan's columns x rows. A dead column is zeros."""
+    live: np.ndarray
+
+
+class Profiles:
+    """Correlations with the targets' mean series, over runs z-scored apart and then joined."""
+
+    def __init__(self, plan: Plan) -> None:
+        assert plan.targets is not None
+        self.plan, self.targets = plan, plan.targets
+        self.products = np.zeros((len(plan.columns), len(self.targets)), np.float32)
+        self.target_power = np.zeros(len(self.targets))
+
+    def add(self, scan: Scan) -> None:
+        series, where = scan.load().T, locate_all(self.plan.space, scan.space)
+        means, _ = region_means(series, [where[group] for group in self.targets], "zscore")
+        self.target_power += np.vecdot(means, means)
+        columns, targets = where[self.plan.columns], np.ascontiguousarray(means.T)
+        live = np.empty(len(columns), bool)
+
+        def correlate(part: slice) -> None:
+            block = series[columns[part]]
+            scale = np.concatenate([centre(block[rows]) for rows in cache_blocks(*block.shape)])
+            products = block @ targets
+            products *= scale[:, None]
+            self.products[part] += products
+            live[part] = scale > 0
+
+        for_each(correlate, chunks(len(columns), _PRODUCT_ROWS))
+        _report_dead(scan, live)
+
+    def finish(self) -> Features:
+        usable = self.target_power > 0
+        rows = slice(None) if usable.all() else usable
+        scale = (self.target_power[rows] ** -0.5).astype(np.float32)
+        live = np.empty(len(self.products), bool)
+
+        def standardize(part: slice) -> None:
+            block = self.products[part, rows] * scale
+            live[part] = zscore(block)
+            self.products[part, rows] = block
+
+        for_each(standardize, cache_blocks(*self.products.shape))
+        return Features(self.products, live)
+
+
+class Responses:
+    """Runs z-scored apart and joined. A dropped frame is zeros, so later ones keep their places."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.runs: list[Features] = []
+
+    def add(self, scan: Scan) -> None:
+        columns = locate_all(self.plan.space, scan.space)[self.plan.columns]
+        values, live = zscored(scan.load().T, columns)
+        _report_dead(scan, live)
+        frames = scan.frames
+        if frames.dropped:
+            kept, values = values, np.zeros((len(values), frames.stop - frames.start), np.float32)
+            values[:, frames.numbers - frames.start] = kept
+        self.runs.append(Features(values, live))
+
+    def finish(self) -> Features:
+        if len(self.runs) == 1:
+            return self.runs[0]
+        values, live = zip(*self.runs, strict=True)
+        return Features(np.concatenate(values, axis=1), np.any(live, axis=0))
+
+
+def extract(scans: Sequence[Scan], plan: Plan) -> Features:
+    """One subject's features, from their training runs."""
+    gathered = Responses(plan) if plan.targets is None else Profiles(plan)
+    for scan in scans:
+        gathered.add(scan)
+    return gathered.finish()
+
+
+def _report_dead(scan: Scan, live: np.ndarray) -> None:
+    if not live.any():
+        raise HatoolsError(
+            f"{scan}: every column is constant or holds NaN, so nothing can be fitted."
+        )
+    tally(DEAD_COLUMNS, int((~live).sum()), str(scan))

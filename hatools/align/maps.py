@@ -1,0 +1,139 @@
+"""A subject's map, in the two forms that it is stored and applied in."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from hatools.align.device import CPU, Array, Device
+from hatools.parallel import chunks
+from hatools.transform import Arrays, Tiling
+
+Receiver = Callable[[slice, Array], object]
+"""Takes some rows of a result while they are still in cache. Calls may come from any thread."""
+
+
+class Map(Protocol):
+    def apply(self, data: Array, receive: Receiver) -> None:
+        """Compute `W @ data`, for data that are columns x anything, a few rows at a time."""
+
+    def arrays(self) -> Arrays:
+        """What to store."""
+
+
+class Block(NamedTuple):
+    outputs: slice
+    inputs: Array
+    place: slice
+
+    def of(self, flat: Array) -> Array:
+        """This block's part of a flat array, as outputs x inputs."""
+        return flat[self.place].reshape(-1, len(self.inputs))
+
+
+class TiledForm:
+    """Sparse maps as dense blocks, which multiply many times faster than a sparse matrix."""
+
+    def __init__(self, tiling: Tiling, device: Device = CPU) -> None:
+        self.tiling, self.device = tiling, device
+        rows, places = tiling.bounds.tolist(), tiling.offsets.tolist()
+        self.size = places[-1]
+        self.blocks = [
+            Block(
+                slice(*rows[t : t + 2]), device.put(inputs.astype(int)), slice(*places[t : t + 2])
+            )
+            for t, inputs in enumerate(tiling.inputs)
+        ]
+        self.filled = device.put(tiling.filled)
+        # Stored values are packed and unpacked in parts, to use every thread.
+        parts = chunks(self.size, device.batch_values * 4)
+        ends = np.cumsum([0, *(np.count_nonzero(tiling.filled[part]) for part in parts)]).tolist()
+        self.parts = [(part, slice(*ends[i : i + 2])) for i, part in enumerate(parts)]
+        self.stored_size = ends[-1]
+
+    def restore(self, arrays: Arrays, reverse: bool = False) -> Map:
+        values = self.device.put(
+            arrays["values"][self._transposition] if reverse else arrays["values"]
+        )
+        flat = self.device.zeros(self.size)
+
+        def unpack(parts: tuple[slice, slice]) -> None:
+            flat[parts[0]][self.filled[parts[0]]] = values[parts[1]]
+
+        self.device.for_each(unpack, self.parts)
+        return TiledMap(self, flat)
+
+    def sparse(self, values: np.ndarray) -> Any:
+        """Stored values as a SciPy matrix, outputs x inputs. They are already in CSR's order."""
+        from scipy.sparse import csr_array
+
+        inputs, counts = [], [np.zeros(1, int)]
+        for block, columns in zip(self.blocks, self.tiling.inputs, strict=True):
+            filled = block.of(self.tiling.filled)
+            inputs.append(np.broadcast_to(columns, filled.shape)[filled])
+            counts.append(filled.sum(axis=1))
+        starts = np.concatenate(counts).cumsum()
+        return csr_array((values, np.concatenate(inputs), starts), shape=(len(starts) - 1,) * 2)
+
+    @cached_property
+    def _transposition(self) -> np.ndarray:
+        """The order of the stored values in the transpose, whose pattern is the same."""
+        places = np.arange(self.stored_size, dtype=np.min_scalar_type(self.stored_size))
+        return self.sparse(places).tocsc().data
+
+
+class TiledMap(NamedTuple):
+    form: TiledForm
+    flat: Array
+
+    def apply(self, data: Array, receive: Receiver) -> None:
+        device = self.form.device
+
+        def multiply(block: Block) -> None:
+            receive(block.outputs, block.of(self.flat) @ device.take(data, block.inputs))
+
+        device.for_each(multiply, self.form.blocks)
+
+    def arrays(self) -> Arrays:
+        form = self.form
+        values = form.device.zeros(form.stored_size)
+
+        def pack(parts: tuple[slice, slice]) -> None:
+            values[parts[1]] = self.flat[parts[0]][form.filled[parts[0]]]
+
+        form.device.for_each(pack, form.parts)
+        return {"values": form.device.get(values)}
+
+
+class SubspaceForm(NamedTuple):
+    """Maps that turn a subspace and leave the rest, for a region too large for a full matrix."""
+
+    device: Device = CPU
+
+    def restore(self, arrays: Arrays, reverse: bool = False) -> Map:
+        basis, core = (self.device.put(arrays[name]) for name in ("basis", "core"))
+        return SubspaceMap(self.device, basis, core.mT if reverse else core)
+
+
+class SubspaceMap(NamedTuple):
+    """`W = I + basis (core - I) basis'`, with orthonormal `basis`."""
+
+    device: Device
+    basis: Array
+    core: Array
+
+    def apply(self, data: Array, receive: Receiver) -> None:
+        inside = self.basis.mT @ data
+        change = self.core @ inside - inside
+        self.device.for_each(
+            lambda rows: receive(rows, data[rows] + self.basis[rows] @ change),
+            chunks(len(data), 1024),
+        )
+
+    def arrays(self) -> Arrays:
+        return {"basis": self.device.get(self.basis), "core": self.device.get(self.core)}
+
+
+def form_of(tiling: Tiling | None) -> TiledForm | SubspaceForm:
+    return TiledForm(tiling) if tiling else SubspaceForm()

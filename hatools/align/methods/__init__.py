@@ -1,0 +1,10 @@
+"""Local solvers, a file each. One takes cross-products, batch x n x n, and gives as many maps."""
+
+from collections.abc import Callable
+
+from hatools.align.device import Array, Device
+from hatools.align.methods.procrustes import procrustes
+
+LocalSolver = Callable[[Array, Device], Array]
+
+METHODS: dict[str, LocalSolver] = {"procrustes": procrustes}

@@ -1,0 +1,19 @@
+"""Orthogonal Procrustes: the rotation or reflection that best fits the target."""
+
+from hatools.align.device import Array, Device
+from hatools.align.polar import add_to_diagonal, polar
+
+ANCHOR = 1e-4
+"""The pull toward the identity, as a share of the cross-product's Frobenius norm.
+
+It holds in place the directions that the data do not determine, and is too weak to move the rest.
+"""
+
+
+def procrustes(cross: Array, device: Device) -> Array:
+    """Rotations from `cross`, which is `target @ data.T` for each of a batch. It is overwritten."""
+    flat = cross.reshape(len(cross), -1)
+    norm = device.xp.sqrt(device.xp.linalg.vecdot(flat, flat))
+    cross *= (1 / (norm + (norm == 0)))[:, None, None]
+    add_to_diagonal(cross, ANCHOR)
+    return polar(cross, device)

@@ -1,0 +1,117 @@
+"""From settings and a space to the neighbourhoods and connectivity targets of a fit."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from hatools.align.engine import suits_subspace
+from hatools.notices import log
+from hatools.parallel import thread_count
+from hatools.resources import require_memory
+from hatools.space import atlas as atlases
+from hatools.space import hcp
+from hatools.space.atlas import Atlas
+from hatools.space.geometry import Meshes, VolumePatch, compact_groups, patches, rough_positions
+from hatools.space.layout import Grayordinates, Space
+from hatools.space.matching import ABSENT, Mismatch, locate
+from hatools.space.neighbourhoods import (
+    Neighbourhoods,
+    Ragged,
+    disjoint,
+    sample_sizes,
+    searchlights,
+)
+from hatools.transform import FitSettings, Plan
+
+TARGETS = 360
+_COSTLY_REGION = 4000
+
+
+@dataclass(frozen=True)
+class Anatomy:
+    """The files that a fit's settings name, read."""
+
+    meshes: Meshes = field(default_factory=dict)
+    atlas: Atlas | None = None
+    target_atlas: Atlas | None = None
+
+
+def make_plan(space: Space, frames: int, settings: FitSettings, anatomy: Anatomy) -> Plan:
+    """Plan a fit on `space`, for subjects with `frames` training frames."""
+    if settings.structures == "cortex":
+        if not isinstance(space, Grayordinates) or not space.on_surface.any():
+            raise Mismatch(f"it has {space} and no surface. Leave out --structures cortex")
+        space = space.subset(space.on_surface)
+    targets = connectivity_targets(space, anatomy) if settings.features == "connectivity" else None
+    rows = frames if targets is None else len(targets)
+    if settings.scheme == "searchlight":
+        neighbourhoods = _searchlights(space, settings, anatomy.meshes, rows)
+    elif settings.scheme == "parcels":
+        parcels = atlases.assign(anatomy.atlas or atlases.built_in("glasser"), space)
+        neighbourhoods = disjoint(parcels.members)
+        _check_regions(neighbourhoods.members.sizes, space, rows)
+    else:
+        neighbourhoods = disjoint([np.arange(space.size)])
+        _check_regions(neighbourhoods.members.sizes, space, rows)
+    return Plan(space, neighbourhoods, targets)
+
+
+def connectivity_targets(space: Space, anatomy: Anatomy = Anatomy()) -> Ragged:
+    """The chosen atlas's parcels; else Glasser's; else, on other spaces, even patches."""
+    atlas = anatomy.target_atlas
+    if atlas is None and _has_standard_hemisphere(space):
+        atlas = atlases.built_in("glasser")
+    if atlas is not None:
+        members = [group for group in atlases.assign(atlas, space).members if len(group)]
+    else:
+        members = [
+            columns.start + group
+            for points, columns in rough_positions(space, anatomy.meshes)
+            for group in compact_groups(points, round(TARGETS * len(points) / space.size))
+        ]
+    if len(members) < 3:
+        raise Mismatch(f"it gives {len(members)} connectivity targets, and profiles need 3 or more")
+    return Ragged.of(members)
+
+
+def _has_standard_hemisphere(space: Space) -> bool:
+    if not isinstance(space, Grayordinates):
+        return False
+    surfaces = [structure for structure in space.structures if structure.on_surface]
+    if not surfaces or not all(map(hcp.is_standard_mesh, surfaces)):
+        return False
+    return bool((locate(hcp.cortex(), space) != ABSENT).mean() > 0.45)
+
+
+def _searchlights(space: Space, settings: FitSettings, meshes: Meshes, rows: int) -> Neighbourhoods:
+    parts = patches(space, meshes)
+    block_values, table_values, largest = 0.0, 0.0, 0
+    for patch, _ in parts:
+        count, sizes = len(patch.points), sample_sizes(patch, settings.radius)
+        dimensions = 3 if isinstance(patch, VolumePatch) else 2
+        # A column draws on all that is within two radii of it.
+        block_values += count * min(count, 2**dimensions * sizes.mean())
+        overlap = (settings.radius / max(settings.centre_spacing, 1e-3)) ** dimensions * 2
+        table_values += count * min(overlap, sizes.mean())
+        largest = max(largest, int(sizes.max()))
+    require_memory(
+        _peak_bytes(block_values, largest, space.size * rows) + 200 * table_values,
+        f"--radius {settings.radius:g}, with searchlights of up to {largest:,} columns,",
+        "Use a smaller --radius, a wider --spacing or --structures cortex.",
+    )
+    return searchlights(parts, settings.radius, settings.centre_spacing)
+
+
+def _check_regions(sizes: np.ndarray, space: Space, rows: int) -> None:
+    largest = int(sizes.max())
+    job, remedy = f"aligning {largest:,} columns as one region", "Use smaller regions."
+    if len(sizes) == 1 and suits_subspace(largest, rows):
+        require_memory(80 * largest * rows, job, remedy)
+        return
+    require_memory(_peak_bytes((sizes**2.0).sum(), largest, space.size * rows), job, remedy)
+    if largest > _COSTLY_REGION:
+        log.warning("%s will be slow: the time grows with the cube of a region's size", job)
+
+
+def _peak_bytes(block_values: float, largest: int, feature_values: int) -> float:
+    return 13 * block_values + 32 * thread_count() * largest**2 + 16 * feature_values

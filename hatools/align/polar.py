@@ -1,0 +1,59 @@
+"""Polar factors of many matrices at once, by matrix products alone.
+
+The scaled Newton-Schulz step `X <- X (a I - b X'X)` keeps the singular vectors and drives every
+singular value to one. It is several times faster than an SVD, cannot fail to converge with an
+error, and suits a GPU.
+"""
+
+from functools import cache
+from math import sqrt
+
+from hatools.align.device import Array, Device
+
+# All matrices get a schedule sized for the first bound. The few with a smaller singular value
+# then go round again.
+_SMALLEST_EXPECTED = (4e-5, 3e-2, 1e-3, 1e-3)
+_TOLERANCE = 1e-5
+# The steepest step would fold the largest singular values down to nearly zero, where float32
+# loses them.
+_CUSHION = 0.04
+
+
+@cache
+def _schedule(smallest: float) -> list[tuple[float, float]]:
+    """Steps `(a, b)` that take all of `[smallest, 1]` to one, each as steep as is safe."""
+    steps = []
+    while smallest < 1 - _TOLERANCE:
+        low = max(smallest, _CUSHION)
+        stretch = sqrt(3 / (1 + low + low**2))
+        a, b = 1.5 * stretch, 0.5 * stretch**3
+        steps.append((a, b))
+        smallest = a * smallest - b * smallest**3
+    return steps
+
+
+def add_to_diagonal(batch: Array, value: float) -> None:
+    diagonals = batch.reshape(len(batch), -1)[:, :: batch.shape[-1] + 1]
+    diagonals += value
+
+
+def polar(batch: Array, device: Device, attempt: int = 0) -> Array:
+    """`U V'` for each `U s V'` in a contiguous batch x n x n, which is overwritten.
+
+    Singular values must be at most about one.
+    """
+    xp = device.xp
+    spare, factor = xp.empty_like(batch), xp.empty_like(batch)
+    for a, b in _schedule(_SMALLEST_EXPECTED[attempt]):
+        xp.multiply(batch, -b, out=spare)
+        xp.matmul(spare.mT, batch, out=factor)
+        add_to_diagonal(factor, a)
+        xp.matmul(batch, factor, out=spare)
+        batch, spare = spare, batch
+    if attempt + 1 < len(_SMALLEST_EXPECTED):
+        size = batch.shape[-1]
+        shortfall = (1 - xp.linalg.vecdot(batch, batch)).sum(-1)
+        unfinished = shortfall > 1e-3 + 2 * _TOLERANCE * size
+        if unfinished.any():
+            batch[unfinished] = polar(batch[unfinished], device, attempt + 1)
+    return batch

@@ -1,0 +1,85 @@
+"""Dropping censored frames and regressing confounds."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from hatools.errors import HatoolsError
+from hatools.notices import tally
+from hatools.parallel import for_each
+from hatools.scan import Frames, Scan
+from hatools.standardize import cache_blocks, centre
+
+_FEWEST_FREE_FRAMES = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Nuisance:
+    """What a run's tables say, with a row for each frame of the original run."""
+
+    regressors: np.ndarray
+    drop: np.ndarray
+    sources: tuple[str, ...]
+
+
+def clean(scans: Iterable[Scan], nuisance_of: Callable[[Scan], Nuisance]) -> Iterator[Scan]:
+    """Drop frames first, so that a spike in one has no part in the regression."""
+    for scan in scans:
+        scan.require("series")
+        nuisance = nuisance_of(scan)
+        scan = _numbered_like(scan, nuisance)
+        keep = ~nuisance.drop[scan.frames.numbers]
+        tally("frames censored", int((~keep).sum()), str(scan))
+        kept = replace(scan.keeping(keep), sources=(*scan.sources, *nuisance.sources))
+        regressors = nuisance.regressors[kept.frames.numbers]
+        basis = _basis(regressors, kept, nuisance)
+        if len(regressors) - basis.shape[1] < _FEWEST_FREE_FRAMES:
+            raise HatoolsError(
+                f"{scan}: {len(regressors)} frames remain after censoring, too few for "
+                f"{regressors.shape[1]} confounds. Leave the run out, or use fewer --columns."
+            )
+        yield replace(kept, load=partial(_residuals, kept, basis)) if regressors.size else kept
+
+
+def _numbered_like(scan: Scan, nuisance: Nuisance) -> Scan:
+    """The scan, with its frames numbered as the tables' rows are."""
+    rows = len(nuisance.drop)
+    if rows == scan.frames.length:
+        return scan
+    # XCP-D can remove the frames that it flags. Its table restores their numbers.
+    if scan.frames == Frames.whole(rows - int(nuisance.drop.sum())):
+        dropped = tuple(np.flatnonzero(nuisance.drop).tolist())
+        return replace(scan, frames=Frames(rows, 0, rows, dropped))
+    raise HatoolsError(
+        f"{nuisance.sources[0]}: has {rows} rows, and the run in {scan} has "
+        f"{scan.frames.length} frames. Expected one row a frame."
+    )
+
+
+def _basis(regressors: np.ndarray, scan: Scan, nuisance: Nuisance) -> np.ndarray:
+    """Orthonormal columns that span the demeaned regressors."""
+    if not regressors.size:
+        return regressors
+    if not np.isfinite(regressors).all():
+        frame = scan.frames.numbers[np.isfinite(regressors).all(axis=1).argmin()]
+        raise HatoolsError(f"{nuisance.sources[0]}: a confound has no value at frame {frame}.")
+    series = regressors.T.copy()
+    series *= centre(series)[:, None]
+    vectors, values, _ = np.linalg.svd(series.T, full_matrices=False)
+    return vectors[:, values > 1e-8 * values[0]].astype(np.float32)
+
+
+def _residuals(scan: Scan, basis: np.ndarray) -> np.ndarray:
+    series = scan.load().T
+    result = np.empty(series.shape, np.float32)
+
+    def regress(part: slice) -> None:
+        block = result[part]
+        block[:] = series[part]
+        centre(block)
+        block -= (block @ basis) @ basis.T
+
+    for_each(regress, cache_blocks(*series.shape))
+    return result.T

@@ -1,0 +1,73 @@
+"""`ha-clean`."""
+
+import click
+
+from hatools.cli import options as shared
+from hatools.cli.tool import tool
+from hatools.errors import UsageError
+
+
+@tool(
+    "ha-clean",
+    examples=[
+        (
+            "Regress fMRIPrep's confounds and drop frames that moved",
+            "ha-clean --confounds '{dir}/{subject}_{run}_desc-confounds_timeseries.tsv' "
+            "--max-fd 0.5 sub-*/func/*.dtseries.nii -o clean/",
+        ),
+        (
+            "Drop the frames that XCP-D flagged",
+            "ha-clean --censor '{dir}/{subject}_{run}_outliers.tsv' sub-*/func/*.dtseries.nii -o clean.h5",
+        ),
+        (
+            "Censor HCP runs by their motion",
+            "ha-clean --censor '{dir}/Movement_Regressors.txt' --max-fd 0.5 "
+            "*/MNINonLinear/Results/*/*.dtseries.nii -o clean.h5",
+        ),
+    ],
+)
+@click.option("--confounds", metavar="PATTERN", help="Each run's table of confounds to regress.")
+@click.option(
+    "--columns",
+    multiple=True,
+    metavar="NAMES",
+    help="The confounds to use, separated by commas; * matches any text, and a table with no "
+    "header has columns 1, 2 and so on. [default: of an fMRIPrep table, the six motion "
+    "parameters, csf and white_matter; of any other, all]",
+)
+@click.option(
+    "--censor", metavar="PATTERN", help="Each run's table of frames to drop, or of motion."
+)
+@click.option(
+    "--max-fd",
+    type=shared.Number(0),
+    metavar="MM",
+    help="Drop frames whose framewise displacement is larger.",
+)
+@shared.writes_scans
+@shared.reads_series
+def main(
+    confounds: str | None, columns: tuple[str, ...], censor: str | None, max_fd: float | None
+) -> None:
+    """Drop censored frames and regress confounds.
+
+    A PATTERN is a path in which {subject} and {run} stand for the scan's names, {dir} for its
+    file's folder, and * for any text. The regression includes the mean and uses only the frames
+    kept. Those keep their original numbers, so later commands pair the right frames across
+    subjects. Nothing is filtered or interpolated.
+
+    --censor drops frames flagged 1 in XCP-D's outliers.tsv, in fMRIPrep's motion_outlier and
+    non_steady_state_outlier columns or in a column called drop, and those flagged 0 in one called
+    keep. --max-fd takes a framewise_displacement column; else it sums the steps of the motion
+    parameters, HCP's Movement_Regressors.txt included, with rotations on a 50 mm sphere; a lone
+    column, such as Movement_RelativeRMS.txt, is used as it is.
+    """
+    from hatools.clean import clean
+    from hatools.io.confounds import NuisanceFiles
+
+    if not confounds and not censor:
+        raise UsageError("there is nothing to do. Give --confounds or --censor.")
+    if columns and not confounds:
+        raise UsageError("--columns is for --confounds.")
+    names = [name.strip() for group in columns for name in group.split(",") if name.strip()]
+    shared.run_filter(lambda scans: clean(scans, NuisanceFiles(confounds, censor, names, max_fd)))

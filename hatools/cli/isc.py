@@ -1,0 +1,65 @@
+"""`ha-isc`."""
+
+import click
+
+from hatools.cli import options as shared
+from hatools.cli.tool import given, tool
+from hatools.errors import UsageError
+
+
+@tool(
+    "ha-isc",
+    examples=[
+        ("A film, unaligned", "ha-isc movie/*.nii"),
+        ("The same, aligned", "ha-apply movie.h5 movie/*.nii | ha-isc"),
+        (
+            "Rest, with a map for wb_view",
+            "ha-apply xfm.h5 *Rest2_LR*.nii | ha-isc --features connectivity --map isc.dscalar.nii",
+        ),
+    ],
+)
+@click.option(
+    "--features",
+    type=click.Choice(["response", "connectivity"]),
+    default="response",
+    help="Compare time-locked responses, or connectivity profiles, as rest needs.",
+)
+@click.option(
+    "--window", type=click.IntRange(1), default=6, metavar="N", help="Frames in a segment."
+)
+@click.option("--by-subject", is_flag=True, help="Give a row for each subject and run.")
+@click.option(
+    "--map",
+    type=shared.OUTPUT_FILE,
+    metavar="FILE",
+    help="Also write each column's ISC, a map for each run.",
+)
+@shared.writes_table
+@shared.reads_series
+def main(features: str, window: int, by_subject: bool) -> None:
+    """Measure how alike subjects are: inter-subject correlation, and matching.
+
+    Each subject is compared with the mean of the others, run by run. Frames that a transform was
+    fitted on are left out. isc is the plain mean of r over columns. For responses, matching is the
+    share of segments that correlate best with the same segment of the others, overlapping ones
+    aside. For connectivity, it is the share of columns whose profile correlates best with the same
+    column's, within patches of 100. Smoothing raises isc and not matching, so read both.
+
+    template says whether the scored subjects helped to build the template: in, out, or none if
+    the data are unaligned.
+
+    Scans are read twice. Beyond 500 MB, those from a pipe are kept in a nameless file under TMPDIR.
+    """
+    from hatools.cli.results import results
+    from hatools.evaluate.isc import agreement, as_maps
+    from hatools.io.spool import reloadable
+
+    if features != "response" and given("window"):
+        raise UsageError("--window is for --features response.")
+    with results(scans=["map"]) as outputs:
+        runs = agreement(reloadable(outputs.read_inputs()), features, window)
+        outputs.table(
+            [row for run in runs for row in (run.by_subject() if by_subject else [run.summary()])]
+        )
+        if "map" in outputs:
+            outputs.scans([as_maps(runs)], "map")

@@ -1,0 +1,197 @@
+"""Options that several commands share, and the reading and writing that they stand for."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+import click
+
+from hatools import __version__
+from hatools.cli.tool import command_line, options
+
+if TYPE_CHECKING:
+    from hatools.io.inputs import Reader
+    from hatools.scan import Scan, Step
+    from hatools.space.geometry import Meshes
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+ATLASES = "glasser, glasser-subcortex, cole-anticevic, cole-anticevic-networks, yeo7, yeo17"
+FILE = click.Path(path_type=Path, readable=False)
+OUTPUT_FILE = click.Path(path_type=Path, readable=False)
+
+
+class FrameRange(NamedTuple):
+    start: int
+    stop: int | None
+
+    def __str__(self) -> str:
+        return f"{self.start}:{self.stop or ''}"
+
+
+def _frame_range(
+    ctx: click.Context, parameter: click.Parameter, text: str | None
+) -> FrameRange | None:
+    if text is None:
+        return None
+    match = re.fullmatch(r"([0-9]*):([0-9]*)", text.strip())
+    if not match or (match[2] and int(match[2]) <= int(match[1] or 0)):
+        raise click.BadParameter("expected A:B with A before B, as in 0:600 or 600:")
+    return FrameRange(int(match[1] or 0), int(match[2]) if match[2] else None)
+
+
+class Number(click.FloatRange):
+    """A range that refuses NaN and infinity too."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        number = super().convert(value, param, ctx)
+        if not abs(number) < float("inf"):
+            self.fail(f"{value} is not a finite number.", param, ctx)
+        return number
+
+
+def together(*decorators: Callable[[F], F]) -> Callable[[F], F]:
+    def decorate(function: F) -> F:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return decorate
+
+
+reads_connectomes = together(
+    click.argument(
+        "inputs", nargs=-1, type=click.Path(allow_dash=True, readable=False), metavar="[INPUT]..."
+    ),
+    click.option(
+        "--pattern",
+        help="Take names from paths like this: {subject}, {run} and * stand for parts of them.",
+        metavar="PATTERN",
+    ),
+    click.option(
+        "--manifest",
+        type=FILE,
+        metavar="FILE",
+        help="A table with columns path, subject and run. With no INPUT, its files are the input.",
+    ),
+)
+reads_series = together(
+    reads_connectomes,
+    click.option("--mask", type=FILE, metavar="FILE", help="The voxels of NIfTI inputs to use."),
+    click.option(
+        "--frames",
+        callback=_frame_range,
+        metavar="A:B",
+        help="Use frames A to B-1 of each run, counted from 0 in the original run.",
+    ),
+)
+format_option = click.option(
+    "--format",
+    type=click.Choice(["cifti", "nifti", "gifti", "tsv", "npy"]),
+    help="The format of a folder's files. [default: the input's]",
+)
+writes_scans = together(
+    click.option(
+        "-o",
+        "--output",
+        type=click.Path(readable=False),
+        metavar="PATH",
+        help="x.h5 for all scans, DIR/ for a file each, or x.ptseries.nii and the like for a "
+        "single scan. [default: standard output]",
+    ),
+    format_option,
+)
+writes_table = together(
+    click.option(
+        "-o",
+        "--output",
+        type=OUTPUT_FILE,
+        metavar="FILE",
+        help="Write the table here. [default: standard output]",
+    ),
+    click.option("--json", is_flag=True, help="Give JSON in place of TSV."),
+)
+fisher_option = click.option(
+    "--fisher-z/--no-fisher-z", default=True, help="Fisher-transform correlations, or keep r."
+)
+structures_option = click.option(
+    "--structures",
+    type=click.Choice(["all", "cortex"]),
+    default="all",
+    help="Work on every structure, or on the cortex alone.",
+)
+device_option = click.option(
+    "--device",
+    type=click.Choice(["auto", "cpu", "cuda"]),
+    default="auto",
+    help="Where to compute. auto takes a CUDA GPU if there is one.",
+)
+surface_option = click.option(
+    "--surface",
+    type=FILE,
+    multiple=True,
+    metavar="LEFT [RIGHT]",
+    help="Midthickness surfaces (.surf.gii). [default: HCP's S1200 average, for fs_LR 32k]",
+)
+
+
+def permutations_option(default: int) -> Callable[[F], F]:
+    return click.option(
+        "--permutations",
+        type=click.IntRange(0, 1_000_000),
+        default=default,
+        metavar="N",
+        help="Permutations for p; 0 for none.",
+    )
+
+
+def reader() -> Reader:
+    from hatools.io.inputs import Reader
+
+    return Reader(*(options().get(name) for name in ("pattern", "manifest", "mask", "frames")))
+
+
+def read_inputs() -> Iterable[Scan]:
+    return reader().read(options()["inputs"])
+
+
+def read_surfaces() -> Meshes:
+    from hatools.io import gifti
+
+    return gifti.read_surfaces(options()["surface"])
+
+
+def this_step() -> Step:
+    from hatools.scan import Step
+
+    return Step(command_line(), __version__)
+
+
+def named_files() -> list[str | Path]:
+    """The files that the command reads through its own arguments and options."""
+    names: list[str | Path] = []
+    for parameter in click.get_current_context().command.params:
+        value = options().get(str(parameter.name))
+        if value and (parameter.type is FILE or parameter.metavar == "ATLAS"):
+            names += value if isinstance(value, tuple) else [value]
+    return names
+
+
+def run_filter(transform: Callable[[Iterable[Scan]], Iterator[Scan]]) -> None:
+    """Read, filter and write. With files as input, every header is checked before any data are read."""
+    from dataclasses import replace
+
+    from hatools.io.outputs import check_output, write_scans
+
+    output, format = options()["output"], options()["format"]
+    check_output(output, format)
+    scans, step = read_inputs(), this_step()
+    named = tuple(map(str, named_files()))
+    results = (
+        replace(scan, history=(*scan.history, step), sources=(*scan.sources, *named))
+        for scan in transform(scans)
+    )
+    write_scans(list(results) if isinstance(scans, list) else results, output, format)

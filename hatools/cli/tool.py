@@ -1,0 +1,168 @@
+"""What every command shares: its manners, its record of itself, and one error boundary."""
+
+import os
+import shlex
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from inspect import cleandoc, signature
+from typing import Any, NoReturn
+
+import click
+from click.core import ParameterSource
+
+from hatools import __version__
+from hatools.errors import HatoolsError, UsageError
+
+EXIT_STATUS = {
+    0: "Success.",
+    1: "Failure. No output file is written or replaced.",
+    2: "Misuse: the options make no sense.",
+}
+_THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+# Options that say where or how fast, and leave the result as it is.
+_NOT_HISTORY = {"inputs", "output", "format", "json", "quiet", "threads", "scratch"}
+
+
+class _Stopped(BaseException):
+    """A signal to stop, raised so that unfinished outputs are removed on the way out."""
+
+
+class Tool(click.Command):
+    """A command. `examples` are pairs of a purpose and a command line."""
+
+    def __init__(self, *args: Any, examples: Sequence[tuple[str, str]], **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.examples = examples
+        self.params += [
+            click.Option(
+                ["--threads"],
+                type=click.IntRange(1),
+                metavar="N",
+                help="Threads to use. [default: OMP_NUM_THREADS, else the CPUs allowed]",
+            ),
+            click.Option(
+                ["--seed"],
+                type=click.IntRange(0),
+                default=0,
+                metavar="N",
+                help="Seed for anything random.",
+            ),
+            click.Option(["-q", "--quiet"], is_flag=True, help="Show errors only."),
+        ]
+        click.version_option(__version__, message="%(prog)s (hatools) %(version)s")(self)
+
+    @property
+    def summary(self) -> str:
+        return cleandoc(self.help or "").partition("\n")[0]
+
+    def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Examples"):
+            for purpose, line in self.examples:
+                formatter.write_text(f"{purpose}:")
+                formatter.write(f"    {line}\n")
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        # click has no option that takes one value or two, so the second becomes a repeat.
+        spread = []
+        for place, word in enumerate(args):
+            second = (
+                place > 1 and args[place - 2] == "--surface" and _is_surface(word, args[place - 1])
+            )
+            spread += ["--surface", word] if second else [word]
+        return super().parse_args(ctx, spread)
+
+    def invoke(self, ctx: click.Context) -> None:
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
+                signal.signal(number, _raise_stopped)
+        try:
+            self._run(ctx)
+        except _Stopped as stop:
+            _die_by(stop.args[0])
+        except BrokenPipeError:
+            _die_by(signal.SIGPIPE)
+        except UsageError as error:
+            self._fail(error, 2)
+        except (HatoolsError, OSError) as error:
+            self._fail(error, 1)
+        except MemoryError as error:
+            self._fail(f"out of memory. {error}", 1)
+
+    def _run(self, ctx: click.Context) -> None:
+        from hatools.cli.console import console
+        from hatools.resources import default_threads
+
+        # Set before NumPy loads, which is when BLAS sizes its own pool.
+        threads = ctx.params["threads"] or default_threads()
+        os.environ.update(dict.fromkeys(_THREAD_VARIABLES, str(threads)))
+        assert self.callback and self.name
+        wanted = signature(self.callback).parameters
+        with console(self.name, ctx.params["quiet"]):
+            self.callback(**{name: value for name, value in ctx.params.items() if name in wanted})
+
+    def _fail(self, message: object, status: int) -> NoReturn:
+        print(f"{self.name}: error: {message}", file=sys.stderr)
+        # Python would try again to flush what a full disk refused, and print a second error.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        sys.exit(status)
+
+
+def _is_surface(word: str, first: str) -> bool:
+    """Whether `word` is named as the surface `first` is, and not as data."""
+    plain = word.endswith(".gii") and not first.endswith(".surf.gii")
+    return word.endswith(".surf.gii") or (plain and not word.endswith((".func.gii", ".shape.gii")))
+
+
+def _raise_stopped(number: int, frame: object) -> NoReturn:
+    raise _Stopped(number)
+
+
+def _die_by(number: int) -> NoReturn:
+    """End by the signal itself, which is how Make and the shell know to stop too."""
+    signal.signal(number, signal.SIG_DFL)
+    os.kill(os.getpid(), number)
+    os._exit(1)
+
+
+def tool(name: str, examples: Sequence[tuple[str, str]]) -> Callable[[Callable[..., None]], Tool]:
+    """Declare a command. Its function takes just the options that it uses itself."""
+    settings = {
+        "help_option_names": ["-h", "--help"],
+        "show_default": True,
+        "max_content_width": 100,
+    }
+    return click.command(name, cls=Tool, examples=examples, context_settings=settings)
+
+
+def options() -> dict[str, Any]:
+    """All of the running command's options."""
+    return click.get_current_context().params
+
+
+def given(*names: str) -> list[str]:
+    """The flags, among these options, that the user typed."""
+    ctx = click.get_current_context()
+    return [
+        parameter.opts[-1]
+        for parameter in ctx.command.params
+        if parameter.name in names
+        and ctx.get_parameter_source(parameter.name) is ParameterSource.COMMANDLINE
+    ]
+
+
+def command_line() -> str:
+    """The running command, with the options that shape its result."""
+    ctx = click.get_current_context()
+    words = [str(ctx.command.name)]
+    for parameter in ctx.command.params:
+        name = str(parameter.name)
+        if name in _NOT_HISTORY or name not in ctx.params or not (flags := given(name)):
+            continue
+        value = ctx.params[name]
+        if isinstance(value, bool):
+            words += flags if value or not parameter.secondary_opts else parameter.secondary_opts
+        else:
+            for item in value if parameter.multiple else [value]:
+                words += [*flags, str(item)] if isinstance(parameter, click.Option) else [str(item)]
+    return shlex.join(words)

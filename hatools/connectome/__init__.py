@@ -1,0 +1,1 @@
+"""Parcel means and the connectivity between them."""

@@ -1,0 +1,85 @@
+"""The mean series of each parcel."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Literal
+
+import numpy as np
+
+from hatools.errors import HatoolsError
+from hatools.notices import DEAD_COLUMNS, tally
+from hatools.parallel import for_each
+from hatools.scan import Scan
+from hatools.space.atlas import Assignment, Atlas, assign
+from hatools.space.matching import Mismatch
+from hatools.standardize import cache_blocks, centre
+
+Averaging = Literal["series", "zscore", "maps"]
+
+
+def parcellate(
+    scans: Iterable[Scan], atlas: Atlas, zscore: bool = False, min_coverage: float = 0.5
+) -> Iterator[Scan]:
+    """Average each parcel's live grayordinates. One with too few of them is NaN."""
+    for scan in scans:
+        scan.require("series", "maps")
+        try:
+            assignment = assign(atlas, scan.space)
+        except Mismatch as error:
+            raise HatoolsError(f"{scan}: does not match the atlas {atlas.name}: {error}.") from None
+        averaging: Averaging = "maps" if scan.kind == "maps" else "zscore" if zscore else "series"
+        yield replace(
+            scan,
+            space=assignment.parcels,
+            load=partial(_parcel_means, scan, assignment, averaging, min_coverage),
+            zscored=scan.zscored or averaging == "zscore",
+        )
+
+
+def _parcel_means(
+    scan: Scan, assignment: Assignment, averaging: Averaging, min_coverage: float
+) -> np.ndarray:
+    means, live = region_means(scan.load().T, assignment.members, averaging)
+    coverage = live / np.bincount(assignment.parcels.labels)
+    missing = (live == 0) | (coverage < min_coverage)
+    means[missing] = np.nan
+    tally(DEAD_COLUMNS, sum(map(len, assignment.members)) - int(live.sum()), str(scan))
+    worst = f"{assignment.parcels.names[coverage.argmin()]} is {coverage.min():.0%} covered"
+    tally("poorly covered parcels set to NaN", int(missing.sum()), f"{scan} ({worst})")
+    return means.T
+
+
+def region_means(
+    series: np.ndarray, regions: Sequence[np.ndarray], averaging: Averaging
+) -> tuple[np.ndarray, np.ndarray]:
+    """Means, regions x frames, over the live rows of `series`, and how many those were."""
+    frames = series.shape[1]
+    sums, counts = np.zeros((len(regions), frames)), np.zeros(len(regions), int)
+
+    def add_up(region: int) -> None:
+        for part in cache_blocks(len(regions[region]), frames):
+            total, count = _sum_live(series[regions[region][part]], averaging)
+            sums[region] += total
+            counts[region] += count
+
+    for_each(add_up, range(len(regions)))
+    return (sums / np.maximum(counts, 1)[:, None]).astype(np.float32), counts
+
+
+def _sum_live(block: np.ndarray, averaging: Averaging) -> tuple[np.ndarray, int]:
+    if averaging == "zscore":
+        scale = centre(block)
+        return scale @ block, int(np.count_nonzero(scale))
+    if averaging == "maps":
+        live = np.isfinite(block).all(axis=1)
+        return block[live].sum(axis=0, dtype=float), int(live.sum())
+    # Summing about the first frame keeps float32 accurate on a baseline of 10,000.
+    first = block[:, :1].copy()
+    with np.errstate(invalid="ignore", over="ignore"):
+        block -= first
+        power = np.vecdot(block, block)
+    live = np.isfinite(power) & ((power > 0) | (block.shape[1] == 1))
+    if not live.all():
+        block, first = block[live], first[live]
+    return np.ones(len(block), np.float32) @ block + first.sum(dtype=float), len(block)

@@ -1,0 +1,18 @@
+"""Failures that are the user's to fix, and the wording that their messages share."""
+
+from collections.abc import Iterable
+
+
+class HatoolsError(Exception):
+    """Bad input or an impossible request. The message names the file, cause and remedy."""
+
+
+class UsageError(HatoolsError):
+    """Options that make no sense together."""
+
+
+def listing(items: Iterable[object], most: int = 6) -> str:
+    """Join items for a message, cutting a long list short."""
+    names = [str(item) for item in items]
+    shown = ", ".join(names[:most])
+    return shown if len(names) <= most else f"{shown} and {len(names) - most} more"

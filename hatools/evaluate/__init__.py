@@ -1,0 +1,1 @@
+"""Scores of what alignment does: reliability, identification and agreement between subjects."""

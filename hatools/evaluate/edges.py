@@ -1,0 +1,153 @@
+"""A cohort's connectomes as one table, scans x edges, which all the statistics start from."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hatools.connectome.connectivity import to_fisher_z
+from hatools.errors import HatoolsError
+from hatools.evaluate.design import require_one_space
+from hatools.names import natural_order
+from hatools.notices import log, tally
+from hatools.parallel import chunks, for_each
+from hatools.resources import require_memory
+from hatools.scan import Scan
+from hatools.space.layout import Space
+from hatools.space.matching import Mismatch, locate_all
+
+# Up to here float64 costs no time that anyone would notice.
+_SMALL = 20_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Edges:
+    """`values` is scans x edges, NaN where an edge is missing. The scans' data are let go."""
+
+    scans: Sequence[Scan]
+    values: np.ndarray
+
+    @property
+    def runs(self) -> list[str]:
+        return sorted({scan.visit for scan in self.scans}, key=natural_order)
+
+    def rows_by_subject(self, runs: Sequence[str] | None = None) -> dict[str, list[int]]:
+        rows: dict[str, list[int]] = {}
+        for row, scan in enumerate(self.scans):
+            if runs is None or scan.visit in runs:
+                rows.setdefault(scan.subject, []).append(row)
+        return rows
+
+    def of_runs(self, runs: Iterable[str]) -> "Edges":
+        keep = np.isin([scan.visit for scan in self.scans], list(runs))
+        if keep.all():
+            return self
+        return Edges([self.scans[row] for row in np.flatnonzero(keep).tolist()], self.values[keep])
+
+    def shared(self) -> np.ndarray:
+        """The values of the edges that every scan has, in float64 if the table is small."""
+        complete = np.isfinite(np.ones(len(self.values), self.values.dtype) @ self.values)
+        if complete.sum() < 2 - (len(complete) == 1):
+            gaps = (~np.isfinite(self.values)).sum(axis=1)
+            raise HatoolsError(
+                f"too few edges are present in every scan. {self.scans[gaps.argmax()]} lacks the "
+                f"most, {gaps.max():,} of {len(complete):,}; leave such scans out."
+            )
+        if not complete.all():
+            left_out = int((~complete).sum())
+            log.warning(
+                "%d of %d edges are missing in some scan, and left out", left_out, len(complete)
+            )
+        values = self.values if complete.all() else self.values.compress(complete, axis=1)
+        return values.astype(float) if values.size <= _SMALL else values
+
+
+def gather_edges(scans: Iterable[Scan], fisher_z: bool = True) -> Edges:
+    """Upper triangles in order of subject and run. Correlations are Fisher-transformed once."""
+    if isinstance(scans, list):
+        kept = sorted(scans, key=lambda scan: scan.sort_key)
+    else:
+        # A pipe's scans must be read as they come.
+        loaded = (replace(scan, load=_checked(scan).load().view) for scan in scans)
+        kept = sorted(loaded, key=lambda scan: scan.sort_key)
+    if not kept:
+        raise HatoolsError("there are no connectomes in the input.")
+    require_one_space(kept)
+    first = _checked(kept[0])
+    places: dict[Space, np.ndarray] = {}
+    for scan in kept:
+        if None not in (_checked(scan).measure, first.measure) and scan.measure != first.measure:
+            raise HatoolsError(f"{scan}: holds {scan.measure}, and {first} holds {first.measure}.")
+        if scan.space not in places:
+            places[scan.space] = _triangle(scan, first)
+    shape = len(kept), len(places[first.space])
+    require_memory(
+        4 * shape[0] * shape[1], f"a table of {shape[0]:,} connectomes", "Use fewer parcels."
+    )
+    values = np.empty(shape, np.float32)
+
+    def fill(row: int) -> None:
+        scan, matrix = kept[row], kept[row].load()
+        matrix.ravel("K").take(places[scan.space], out=values[row], mode="clip")
+        is_r = _holds_correlations(scan, matrix)
+        if is_r and fisher_z:
+            to_fisher_z(values[row])
+        elif scan.fisher_z and not fisher_z:
+            np.tanh(values[row], out=values[row])
+        kept[row] = scan.described()
+
+    for_each(fill, range(len(kept)))
+    return Edges(_name_parts(kept), values)
+
+
+def _name_parts(scans: Sequence[Scan]) -> list[Scan]:
+    """Where `--frames` cut a run into parts, call them `RUN_part-1` and so on."""
+    counts = Counter((scan.subject, scan.run) for scan in scans)
+    cut = {run for (_, run), count in counts.items() if count > 1}
+    numbered: Counter[tuple[str, str]] = Counter()
+    named = []
+    for scan in scans:
+        numbered[scan.subject, scan.run] += 1
+        part = numbered[scan.subject, scan.run] if scan.run in cut else None
+        named.append(replace(scan, part=part) if part else scan)
+    return named
+
+
+def _checked(scan: Scan) -> Scan:
+    scan.require("connectome", remedy="Pipe it through ha-connectome.")
+    return scan
+
+
+def _triangle(scan: Scan, first: Scan) -> np.ndarray:
+    """Where `first`'s edges are in `scan`'s flattened matrix."""
+    try:
+        if scan.space.size != first.space.size:
+            raise Mismatch(f"it has {scan.space}, against {first.space}")
+        nodes = locate_all(first.space, scan.space)
+    except Mismatch as error:
+        raise HatoolsError(f"{scan}: does not match {first}: {error}.") from None
+    rows, columns = np.triu_indices(len(nodes), 1)
+    return nodes[rows] * len(nodes) + nodes[columns]
+
+
+def _holds_correlations(scan: Scan, matrix: np.ndarray) -> bool:
+    if scan.measure is not None:
+        return scan.measure != "covariance" and not scan.fisher_z
+    diagonal = matrix.diagonal()
+    # A dead region's diagonal may be 0 or NaN.
+    diagonal = diagonal[np.isfinite(diagonal) & (diagonal != 0)]
+    is_r = len(diagonal) > 0 and bool(np.allclose(diagonal, 1, atol=1e-3))
+    tally("connectomes used as they are, their diagonal not being 1", not is_r, str(scan))
+    return is_r
+
+
+def centred_gram(values: np.ndarray) -> np.ndarray:
+    """Scans x scans products about the mean scan. `values` is centred in place."""
+    mean = np.full(len(values), 1 / len(values), values.dtype) @ values
+
+    def centre(rows: slice) -> None:
+        values[rows] -= mean
+
+    for_each(centre, chunks(len(values), 16))
+    return values @ values.T

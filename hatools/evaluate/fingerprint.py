@@ -1,0 +1,127 @@
+"""Identifying subjects by their connectomes (Finn et al. 2015)."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import permutations, product
+
+import numpy as np
+
+from hatools.errors import HatoolsError, listing
+from hatools.evaluate.design import design_of
+from hatools.evaluate.edges import Edges
+from hatools.evaluate.resampling import Resampling, p_value, shuffles, wilson_interval
+from hatools.names import select_runs
+from hatools.parallel import chunks, for_each
+from hatools.standardize import zscore
+from hatools.traits import Row
+
+Runs = tuple[str, ...]
+"""Runs that are averaged into one connectome a subject."""
+
+
+@dataclass(frozen=True, eq=False)
+class Identification:
+    """`similarity` is query x database, with the subjects in the same order on both sides."""
+
+    database: str
+    query: str
+    subjects: list[str]
+    similarity: np.ndarray
+    design: str
+
+    @property
+    def correct(self) -> np.ndarray:
+        return self.similarity.argmax(axis=1) == np.arange(len(self.subjects))
+
+    def matrix(self) -> Iterator[Row]:
+        """The similarity in long form."""
+        for subject, correlations in zip(self.subjects, self.similarity.tolist(), strict=True):
+            for other, r in zip(self.subjects, correlations, strict=True):
+                runs = {"database": self.database, "query": self.query}
+                yield {**runs, "database_subject": other, "query_subject": subject, "r": r}
+
+    def summary(self, resampling: Resampling) -> Row:
+        count, rng = len(self.subjects), resampling.generator()
+        accuracy, guesses = float(self.correct.mean()), self.similarity.argmax(axis=1)
+        null = [
+            (shuffles(np.arange(count), part.stop - part.start, rng) == guesses).mean(axis=1)
+            for part in chunks(resampling.permutations, 1_000_000 // count)
+        ]
+        own, total = self.similarity.trace(dtype=float), self.similarity.sum(dtype=float)
+        low, high = wilson_interval(accuracy, count)
+        return {
+            "database": self.database,
+            "query": self.query,
+            "subjects": count,
+            "accuracy": accuracy,
+            "ci_low": low,
+            "ci_high": high,
+            "p": p_value(accuracy, np.concatenate([np.zeros(0), *null])),
+            "idiff": float(own / count - (total - own) / (count * (count - 1))),
+            "design": self.design,
+        }
+
+
+def identify(
+    edges: Edges, database: str | None = None, query: str | None = None
+) -> list[Identification]:
+    """Each ordered pair of runs, or those named. A name that matches several averages them."""
+    pairs = _pairs(edges.runs, database, query)
+    edges = edges.of_runs({run for pair in pairs for runs in pair for run in runs})
+    values = edges.shared()
+
+    @cache
+    def standardized(runs: Runs) -> np.ndarray:
+        rows = list(edges.rows_by_subject(runs).values())
+        result = np.empty((len(rows), values.shape[1]), values.dtype)
+
+        def fill(subject: int) -> None:
+            own = rows[subject]
+            result[subject] = values[own[0]] if len(own) == 1 else values[own].mean(axis=0)
+            zscore(result[subject : subject + 1])
+
+        for_each(fill, range(len(rows)))
+        return result
+
+    @cache
+    def correlations(first: Runs, second: Runs) -> np.ndarray:
+        if first > second:
+            return correlations(second, first).T
+        return standardized(first) @ standardized(second).T / values.shape[1]
+
+    found = []
+    for stored, asked in pairs:
+        known, seen = edges.rows_by_subject(stored), edges.rows_by_subject(asked)
+        subjects = [subject for subject in seen if subject in known]
+        if len(subjects) > 1:
+            rows, columns = np.isin(list(seen), subjects), np.isin(list(known), subjects)
+            scans = (
+                (edges.scans[a], edges.scans[b])
+                for subject in subjects
+                for a, b in product(known[subject], seen[subject])
+            )
+            similarity = correlations(asked, stored)[np.ix_(rows, columns)]
+            names = "+".join(stored), "+".join(asked)
+            found.append(Identification(*names, subjects, similarity, design_of(scans)))
+    if not found:
+        raise HatoolsError(
+            "fingerprinting needs two or more subjects with scans in both runs, and there are "
+            f"none such among {listing(edges.runs)}. See the names with ha-info."
+        )
+    return found
+
+
+def _pairs(runs: Sequence[str], database: str | None, query: str | None) -> list[tuple[Runs, Runs]]:
+    if len(runs) < 2:
+        raise HatoolsError(f"fingerprinting needs two runs, and there is only '{runs[0]}'.")
+    singles: list[Runs] = [(run,) for run in runs]
+    if database is None and query is None:
+        return list(permutations(singles, 2))
+    stored, asked = (
+        singles if name is None else [tuple(select_runs(name, runs))] for name in (database, query)
+    )
+    pairs = [(a, b) for a, b in product(stored, asked) if not set(a) & set(b)]
+    if not pairs:
+        raise HatoolsError("--database and --query share a run, and a scan always matches itself.")
+    return pairs

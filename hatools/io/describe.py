@@ -1,0 +1,75 @@
+"""What `ha-info` says of files."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from pathlib import Path
+
+from hatools.errors import listing
+from hatools.io import hdf5, transform_file
+from hatools.io.inputs import Reader, is_hdf5
+from hatools.notices import log
+from hatools.scan import Scan, Step
+from hatools.traits import Row
+from hatools.transform import Transforms
+
+_COLUMNS = ("file", "subject", "run", "kind", "rows", "columns", "space", "frames", "step")
+_EMPTY: Row = dict.fromkeys((*_COLUMNS, "template", "transform", "trained_on", "history"))
+
+
+def describe(reader: Reader, arguments: Sequence[str]) -> tuple[list[Row], list[str | Path]]:
+    """A row for each scan and each subject's transform, and the files read."""
+    paths, streams = reader.expand(arguments)
+    fits = [path for path in paths if is_hdf5(path) and hdf5.format_of(path) == hdf5.TRANSFORMS]
+    stored = reader.scans_of([path for path in paths if path not in fits])
+    scans = [reader.cut(scan).described() for scan in chain(stored, *streams)]
+    counts = Counter((scan.subject, scan.stretch) for scan in scans)
+    if repeated := [f"{subject} {part.run}" for (subject, part), n in counts.items() if n > 1]:
+        log.warning("several inputs are taken for the same subject and run: %s", listing(repeated))
+    rows = [*map(_scan_row, scans), *chain(*(_fit_rows(transform_file.read(f)) for f in fits))]
+    return rows, [*paths, *(source for scan in scans for source in scan.sources)]
+
+
+def _history(steps: Sequence[Step]) -> str | None:
+    return " | ".join(f"{step.command} [{step.version}]" for step in steps) or None
+
+
+def _scan_row(scan: Scan) -> Row:
+    details = [
+        scan.measure,
+        "Fisher z" * scan.fisher_z,
+        "z-scored" * (scan.zscored and not scan.measure),
+    ]
+    row: Row = {
+        "file": scan.sources[0] if scan.sources else None,
+        "subject": scan.subject,
+        "run": scan.run,
+        "kind": ", ".join(filter(None, [scan.kind, *details])),
+        "rows": scan.shape[0],
+        "columns": scan.shape[1],
+        "space": str(scan.space),
+        "frames": str(scan.frames) if scan.kind == "series" or scan.measure else None,
+        "step": scan.step,
+        "history": _history(scan.history),
+    }
+    if alignment := scan.alignment:
+        row["template"] = alignment.template + f", into {alignment.into}" * bool(alignment.into)
+        row["transform"] = alignment.transform
+        row["trained_on"] = ",".join(map(str, alignment.training))
+    return _EMPTY | row
+
+
+def _fit_rows(fitted: Transforms) -> Iterator[Row]:
+    for subject in fitted.subjects:
+        yield _EMPTY | {
+            "file": fitted.source,
+            "subject": subject.subject,
+            "kind": f"transform, {fitted.settings}",
+            "rows": len(fitted.columns),
+            "columns": len(fitted.columns),
+            "space": str(fitted.space),
+            "template": fitted.template_identity,
+            "transform": subject.identity,
+            "trained_on": ",".join(map(str, subject.training)),
+            "history": _history(fitted.history),
+        }

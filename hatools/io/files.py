@@ -1,0 +1,81 @@
+"""What every reader needs: errors that name the file, and arrays mapped from it."""
+
+import mmap
+import os
+import struct
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from math import prod
+from pathlib import Path
+from xml.parsers.expat import ExpatError
+from zipfile import BadZipFile
+
+import numpy as np
+
+from hatools.errors import HatoolsError
+from hatools.resources import size_text
+
+# What parsers raise when bytes are not what the format promises.
+_DAMAGE = (
+    ArithmeticError,
+    AttributeError,
+    BadZipFile,
+    EOFError,
+    ExpatError,
+    LookupError,
+    RuntimeError,
+    SyntaxError,
+    TypeError,
+    ValueError,
+    struct.error,
+    zlib.error,
+)
+
+
+@contextmanager
+def reading(path: object, expected: str) -> Iterator[None]:
+    """Turn a failure to read `path` into an error that names it."""
+    try:
+        yield
+    except (OSError, *_DAMAGE) as error:
+        if isinstance(error, OSError) and error.errno:
+            raise HatoolsError(f"{path}: {os.strerror(error.errno)}.") from error
+        cause = str(error).strip().partition("\n")[0][:200]
+        raise HatoolsError(f"{path}: is damaged, or is not {expected} ({cause}).") from error
+
+
+def require_bytes(path: Path, claimed: int, held: int) -> None:
+    if claimed > held:
+        raise HatoolsError(
+            f"{path}: is truncated: its header calls for {claimed:,} bytes ({size_text(claimed)}), "
+            f"and it has {held:,}. Copy or download it again."
+        )
+
+
+def mapped(
+    path: Path, dtype: np.dtype, offset: int, shape: tuple[int, ...]
+) -> Callable[[], np.ndarray]:
+    """Check that `path` holds a C-ordered array, and return a function that maps it."""
+    before = path.stat()
+    if offset < 0 or min(shape) < 1:
+        raise HatoolsError(f"{path}: holds no data: its shape is {shape}.")
+    require_bytes(path, offset + dtype.itemsize * prod(shape), before.st_size)
+    # Mapping only the pages in use keeps a large file inside `ulimit -v`.
+    first_page = offset - offset % mmap.ALLOCATIONGRANULARITY
+    length = offset - first_page + dtype.itemsize * prod(shape)
+
+    def load() -> np.ndarray:
+        with reading(path, "readable"), path.open("rb") as file:
+            now = os.fstat(file.fileno())
+            if (now.st_mtime_ns, now.st_size) != (before.st_mtime_ns, before.st_size):
+                raise HatoolsError(f"{path}: changed while the command was running. Run it again.")
+            pages = mmap.mmap(file.fileno(), length, access=mmap.ACCESS_READ, offset=first_page)
+        return np.frombuffer(pages, dtype, prod(shape), offset - first_page).reshape(shape)
+
+    return load
+
+
+def stored_order(data: np.ndarray) -> np.ndarray:
+    """A scan's rows x columns as files and pipes hold them: float32, column after column."""
+    return np.ascontiguousarray(data.T, "<f4")

@@ -1,0 +1,183 @@
+"""From a command's arguments or standard input to named scans, in a fixed order."""
+
+import os
+import re
+import shutil
+import sys
+import tempfile
+from atexit import register
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain
+from pathlib import Path
+from typing import BinaryIO
+
+from hatools.errors import HatoolsError, UsageError
+from hatools.io import gifti, hdf5, nifti, pipe, scan_file
+from hatools.io.files import reading
+from hatools.io.formats import read_scan
+from hatools.io.manifest import read_manifest
+from hatools.io.naming import Name, name_from_path, name_from_pattern
+from hatools.names import run_key, subject_key
+from hatools.scan import Scan
+from hatools.space.layout import Grayordinates
+
+STANDARD_INPUT = "standard input"
+_PHASE_DIRECTIONS = {"lr", "rl", "ap", "pa"}
+
+
+@dataclass(frozen=True)
+class Reader:
+    """How inputs are named and cut."""
+
+    pattern: str | None = None
+    manifest: Path | None = None
+    mask: Path | None = None
+    frames: tuple[int, int | None] | None = None
+
+    def read(self, arguments: Sequence[str | Path]) -> list[Scan] | Iterator[Scan]:
+        """A sorted list if the inputs are files, whose headers are then all checked; else an
+        iterator. No arguments, or `-`, mean standard input."""
+        paths, streams = self.expand(arguments)
+        stored = self.scans_of(paths)
+        if streams:
+            return _distinct(map(self.cut, chain(stored, *streams)))
+        return list(_distinct(map(self.cut, stored)))
+
+    def expand(self, arguments: Sequence[str | Path]) -> tuple[list[Path], list[Iterator[Scan]]]:
+        """The files and the streams that the arguments stand for."""
+        if self.manifest and not arguments:
+            return list(self._manifest), []
+        paths: list[Path] = []
+        streams: list[Iterator[Scan]] = []
+        for argument in arguments or ["-"]:
+            if argument == "-":
+                if sys.stdin is None or sys.stdin.isatty():
+                    raise UsageError("no input. Name files, or pipe in scans or a list of paths.")
+                _open_stream(sys.stdin.buffer, STANDARD_INPUT, paths, streams)
+            else:
+                paths.append(Path(argument))
+        files: list[Path] = []
+        for path in paths:
+            with reading(path, "readable"):
+                if path.is_dir():
+                    raise HatoolsError(f"{path}: is a folder. Name its files, as in {path}/*.")
+                if not path.is_file() or _start_of(path) == pipe.MAGIC:
+                    _open_stream(path.open("rb"), str(path), files, streams)
+                elif path.suffix != ".json":  # a sidecar that a glob caught
+                    files.append(path)
+        if not files and not streams:
+            raise HatoolsError(f"{paths[0]}: is a sidecar. Name the data file beside it.")
+        return files, streams
+
+    def scans_of(self, paths: Iterable[Path]) -> list[Scan]:
+        """The files' scans in order of subject and run, duplicates included."""
+        scans: list[Scan] = []
+        for scan in sorted(chain(*map(self._read_file, paths)), key=lambda s: (s.sort_key, str(s))):
+            same_run = scans and scans[-1].sort_key == scan.sort_key
+            if same_run and (both := gifti.join_hemispheres(scans[-1], scan)):
+                scans[-1] = both
+            else:
+                scans.append(scan)
+        return scans
+
+    def _read_file(self, path: Path) -> list[Scan]:
+        if is_hdf5(path):
+            return scan_file.read(path)
+        scan = read_scan(path, self._mask)
+        if self.manifest:
+            if (name := self._manifest.get(Path(os.path.abspath(path)))) is None:
+                raise HatoolsError(f"{path}: is not listed in {self.manifest}.")
+        elif self.pattern:
+            name = name_from_pattern(path, self.pattern, scan.run)
+        else:
+            name = Name(scan.subject, scan.run) if scan.subject else name_from_path(path)
+        helpers = (str(helper) for helper in (self.manifest, self.mask) if helper)
+        return [
+            replace(scan, subject=name.subject, run=name.run, sources=(*scan.sources, *helpers))
+        ]
+
+    def cut(self, scan: Scan) -> Scan:
+        return scan.within(*self.frames) if self.frames else scan
+
+    @cached_property
+    def _manifest(self) -> dict[Path, Name]:
+        return read_manifest(self.manifest) if self.manifest else {}
+
+    @cached_property
+    def _mask(self) -> Grayordinates | None:
+        with reading(self.mask, "a NIfTI mask"):
+            return nifti.read_volume(self.mask)[0] if self.mask else None
+
+
+def _start_of(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(len(pipe.MAGIC))
+
+
+def is_hdf5(path: Path) -> bool:
+    return path.suffix.lower() in hdf5.SUFFIXES or _start_of(path) == hdf5.SIGNATURE
+
+
+def _open_stream(
+    stream: BinaryIO, name: str, paths: list[Path], streams: list[Iterator[Scan]]
+) -> None:
+    """Add what a stream holds: another command's scans, an HDF5 file, or one path a line."""
+    start = stream.read(len(pipe.MAGIC))
+    if start == pipe.MAGIC:
+        streams.append(pipe.read(stream, name))
+    elif start == hdf5.SIGNATURE:
+        paths.append(Path(f"/dev/fd/{stream.fileno()}") if stream.seekable() else _spool(stream))
+    elif b"\0" in start or start[:1] == b"\x89":
+        raise HatoolsError(f"{name}: holds neither a hatools command's output nor a list of paths.")
+    else:
+        lines = re.split(r"[\r\n\0]", os.fsdecode(start + stream.read()).removeprefix("\ufeff"))
+        listed = [
+            Path(line if os.path.exists(line) else line.strip()) for line in lines if line.strip()
+        ]
+        if not listed:
+            raise HatoolsError(f"{name}: is empty. Did the command before this one fail?")
+        paths += listed
+
+
+def _spool(stream: BinaryIO) -> Path:
+    """HDF5 is not read front to back, so one that comes through a pipe needs a copy."""
+    with tempfile.NamedTemporaryFile(suffix=".h5", delete=False) as copy:
+        register(os.unlink, copy.name)
+        copy.write(hdf5.SIGNATURE)
+        shutil.copyfileobj(stream, copy)
+    return Path(copy.name)
+
+
+def _distinct(scans: Iterable[Scan]) -> Iterator[Scan]:
+    """Give each subject and run one spelling, and refuse the same frames twice."""
+    subjects: dict[str, str] = {}
+    runs: dict[tuple[str, ...], str] = {}
+    seen: dict[str, list[Scan]] = {}
+    for scan in scans:
+        subject = subjects.setdefault(key := subject_key(scan.subject), scan.subject)
+        run = runs.setdefault(run_key(scan.run), scan.run)
+        scan = replace(scan, subject=subject, run=run)
+        for earlier in seen.setdefault(key, []):
+            if earlier.stretch.overlaps(scan.stretch):
+                raise HatoolsError(
+                    f"{earlier} and {scan} are both subject '{subject}', run '{run}'. "
+                    "Keep one, or tell them apart with --pattern or --manifest."
+                )
+            if _joins(earlier, scan) or _joins(scan, earlier):
+                raise HatoolsError(
+                    f"{earlier} and {scan}: one of these is HCP's concatenation of single runs, so "
+                    "their frames would count twice. Leave the concatenated file out."
+                )
+        seen[key].append(scan.described())
+        yield scan
+
+
+def _joins(whole: Scan, part: Scan) -> bool:
+    """Whether `whole` is a file such as `rfMRI_REST`, and `part` one such as `rfMRI_REST1_LR`."""
+    words, part_words = run_key(whole.run), run_key(part.run)
+    if not words or not part_words or _PHASE_DIRECTIONS & set(words):
+        return False
+    single = part_words[0].startswith(words[0]) and part_words[-1] in _PHASE_DIRECTIONS
+    return single and words[1:] == part_words[1:-1] and len(whole.frames) > len(part.frames)

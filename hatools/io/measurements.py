@@ -1,0 +1,43 @@
+"""A table of repeated measurements, `id`, `visit` and features, as R's I2C2 takes."""
+
+from pathlib import Path
+
+import numpy as np
+
+from hatools.errors import HatoolsError
+from hatools.io.tables import read_table
+from hatools.names import run_key, subject_key
+from hatools.scan import Frames, Scan
+from hatools.space.layout import Columns
+
+
+def read_measurements(path: Path) -> tuple[list[Scan], np.ndarray]:
+    """A description of each row as a scan, and the features, rows x columns, in float64."""
+    table = read_table(path, ("id", "visit"))
+    id_column, visit_column = (
+        table.require("id", "subject"),
+        table.require("visit", "run", "session"),
+    )
+    features = [name for name in table.names if name and name not in (id_column, visit_column)]
+    if not features or table.cells.empty:
+        raise HatoolsError(f"{path}: expected rows of id, visit and then features.")
+    values, space = table.matrix(features), Columns(len(features))
+    subjects: dict[str, str] = {}
+    visits: dict[tuple[str, ...], str] = {}
+    scans: dict[tuple[str, str], Scan] = {}
+    for row, names in enumerate(zip(table.text(id_column), table.text(visit_column), strict=True)):
+        if not all(names):
+            raise table.bad_cell(visit_column if names[0] else id_column, row, "expected a name")
+        key = (
+            subjects.setdefault(subject_key(names[0]), names[0]),
+            visits.setdefault(run_key(names[1]), names[1]),
+        )
+        if key in scans:
+            raise table.bad_cell(visit_column, row, f"subject {key[0]} has this visit twice")
+        source = (f"{path}, line {table.cells.index[row]}",)
+        scans[key] = Scan(
+            *key, space, Frames.whole(1), values[row : row + 1].view, "maps", sources=source
+        )
+    described = list(scans.values())
+    order = sorted(range(len(described)), key=lambda row: described[row].sort_key)
+    return [described[row] for row in order], values[order]

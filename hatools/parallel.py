@@ -1,0 +1,82 @@
+"""One pool of threads. NumPy releases the interpreter lock, so threads share the arrays."""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from functools import cache
+from itertools import islice
+from threading import local
+from typing import TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+from hatools.resources import default_threads
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_chosen_threads: int | None = None
+_this_thread = local()
+
+
+def set_threads(count: int | None) -> None:
+    """Use `count` threads from now on; `None` restores the default."""
+    global _chosen_threads
+    _chosen_threads = count
+
+
+def thread_count() -> int:
+    return _chosen_threads or default_threads()
+
+
+@cache
+def _pool(threads: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(threads, initializer=setattr, initargs=(_this_thread, "pooled", True))
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def in_order(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+    """Yield `work(item)` for each item, computing a few ahead on the pool.
+
+    BLAS is held to one thread meanwhile, so the process never exceeds its share.
+    """
+    threads = thread_count()
+    if threads == 1 or len(items) < 2 or hasattr(_this_thread, "pooled"):
+        yield from map(work, items)
+        return
+    waiting = iter(items)
+    running: deque[Future[R]] = deque()
+    with _blas().limit(limits=1):
+        try:
+            running.extend(_pool(threads).submit(work, i) for i in islice(waiting, 2 * threads))
+            while running:
+                result = running[0].result()
+                running.popleft()
+                running.extend(_pool(threads).submit(work, i) for i in islice(waiting, 1))
+                yield result
+        finally:
+            for future in running:
+                future.cancel()
+            wait(running)
+
+
+def for_each(work: Callable[[T], object], items: Sequence[T]) -> None:
+    """Run `work` on every item, for its effect. Items must not write to the same place."""
+    step = max(1, len(items) // (16 * thread_count()))
+
+    def work_through(start: int) -> None:
+        for item in items[start : start + step]:
+            work(item)
+
+    for _ in in_order(work_through, range(0, len(items), step)):
+        pass
+
+
+def chunks(count: int, size: int) -> list[slice]:
+    """Slices that cover `range(count)`, `size` at a time."""
+    size = max(1, size)
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]

@@ -1,0 +1,1 @@
+"""Predicting traits from connectomes: one cross-validation, and a file for each model."""

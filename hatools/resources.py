@@ -1,0 +1,45 @@
+"""How many CPUs and how much memory this process may use."""
+
+import os
+import resource
+from pathlib import Path
+
+from hatools.errors import HatoolsError
+
+_CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
+
+
+def default_threads() -> int:
+    """`OMP_NUM_THREADS` if it is set, else the CPUs that the process may run on."""
+    asked = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+    if asked.isdigit() and int(asked) > 0:
+        return int(asked)
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def memory_limit() -> int:
+    """The least of physical memory, `ulimit -v` and a container's limit, in bytes."""
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    address_space = resource.getrlimit(resource.RLIMIT_AS)[0]
+    if address_space != resource.RLIM_INFINITY:
+        limits.append(address_space)
+    if _CGROUP_LIMIT.exists() and (text := _CGROUP_LIMIT.read_text().strip()).isdigit():
+        limits.append(int(text))
+    return min(limits)
+
+
+def require_memory(needed: float, job: str, remedy: str) -> None:
+    """Refuse a job that cannot fit, before it starts."""
+    limit = memory_limit()
+    if needed > limit:
+        raise HatoolsError(
+            f"{job} needs about {size_text(needed)} of memory, "
+            f"and {size_text(limit)} can be used. {remedy}"
+        )
+
+
+def size_text(size: float) -> str:
+    """A number of bytes as people write it."""
+    return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:,.1f} MB"

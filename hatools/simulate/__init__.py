@@ -1,0 +1,1 @@
+"""Simulated cohorts, for trying the commands and for testing them."""

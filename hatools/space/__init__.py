@@ -1,0 +1,1 @@
+"""Where columns are in the brain: layouts, surfaces, atlases and neighbourhoods."""

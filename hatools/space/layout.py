@@ -1,0 +1,211 @@
+"""What each column of a scan is. Spaces compare by content, so nothing is matched by shape."""
+
+import hashlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+Record = dict[str, Any]
+"""Nested dictionaries of plain arrays and strings, which both HDF5 and JSON can hold."""
+
+VOLUME = "OTHER"
+"""The structure of voxels that no file assigned to one, as in NIfTI."""
+
+
+def digest(*parts: object) -> str:
+    """A short identity for arrays, strings and records."""
+    hasher = hashlib.sha256()
+    for part in parts:
+        if isinstance(part, Mapping):
+            part = digest(*(item for pair in part.items() for item in pair))
+        if isinstance(part, np.ndarray):
+            hasher.update(np.ascontiguousarray(part).data)
+        else:
+            hasher.update(repr(part).encode())
+    return hasher.hexdigest()[:16]
+
+
+class Space:
+    """The columns of a scan."""
+
+    size: int
+
+    def record(self) -> Record:
+        raise NotImplementedError
+
+    @cached_property
+    def identity(self) -> str:
+        return digest(self.record())
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Space) and self.identity == other.identity
+
+    def __hash__(self) -> int:
+        return hash(self.identity)
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """A voxel grid; `affine` takes voxel indices to millimetres."""
+
+    shape: tuple[int, ...]
+    affine: np.ndarray
+
+    def __str__(self) -> str:
+        return f"{'x'.join(map(str, self.shape))} with affine {self.affine[:3].round(3).tolist()}"
+
+    def millimetres(self, voxels: np.ndarray) -> np.ndarray:
+        return voxels @ self.affine[:3, :3].T + self.affine[:3, 3]
+
+
+@dataclass(frozen=True, eq=False)
+class Structure:
+    """Vertices, shape (n,), of a mesh of `mesh_size`; or voxels, shape (n, 3)."""
+
+    name: str
+    indices: np.ndarray
+    mesh_size: int = 0
+
+    @property
+    def on_surface(self) -> bool:
+        return self.mesh_size > 0
+
+
+@dataclass(frozen=True, eq=False)
+class Grayordinates(Space):
+    """Vertices and voxels, one structure after another."""
+
+    structures: tuple[Structure, ...]
+    grid: Grid | None = None
+
+    @cached_property
+    def size(self) -> int:  # type: ignore[override]
+        return sum(len(structure.indices) for structure in self.structures)
+
+    def __str__(self) -> str:
+        vertices = sum(len(s.indices) for s in self.structures if s.on_surface)
+        counts = ((vertices, "vertices"), (self.size - vertices, "voxels"))
+        return " + ".join(f"{count:,} {what}" for count, what in counts if count)
+
+    def __iter__(self) -> Iterator[tuple[Structure, slice]]:
+        """Each structure, with its columns."""
+        stops = accumulate(len(structure.indices) for structure in self.structures)
+        for structure, stop in zip(self.structures, stops, strict=True):
+            yield structure, slice(stop - len(structure.indices), stop)
+
+    @property
+    def on_surface(self) -> np.ndarray:
+        """Which columns are vertices."""
+        flags = [np.full(len(s.indices), s.on_surface) for s in self.structures]
+        return np.concatenate([np.zeros(0, bool), *flags])
+
+    def subset(self, keep: np.ndarray) -> "Grayordinates":
+        """The columns where `keep` is true."""
+        kept = tuple(
+            replace(structure, indices=structure.indices[keep[columns]])
+            for structure, columns in self
+            if keep[columns].any()
+        )
+        return Grayordinates(kept, None if all(s.on_surface for s in kept) else self.grid)
+
+    def millimetres(self, structure: Structure) -> np.ndarray:
+        """Where a structure's voxels are."""
+        assert self.grid is not None
+        return self.grid.millimetres(structure.indices)
+
+    def record(self) -> Record:
+        def joined(on_surface: bool) -> np.ndarray:
+            parts = [s.indices.ravel() for s in self.structures if s.on_surface == on_surface]
+            return np.concatenate([np.zeros(0), *parts]).astype(np.int32)
+
+        record: Record = {
+            "type": "grayordinates",
+            "structures": [s.name for s in self.structures],
+            "counts": np.array([len(s.indices) for s in self.structures], np.int32),
+            "mesh_sizes": np.array([s.mesh_size for s in self.structures], np.int32),
+            "vertices": joined(True),
+            "voxels": joined(False).reshape(-1, 3),
+        }
+        if self.grid:
+            record["grid_shape"] = np.array(self.grid.shape, np.int32)
+            record["affine"] = self.grid.affine.round(6) + 0.0  # adding 0.0 turns -0.0 into 0.0
+        return record
+
+
+@dataclass(frozen=True, eq=False)
+class Parcels(Space):
+    """Named regions. `labels` gives the parcel of each of `brain`'s grayordinates."""
+
+    names: tuple[str, ...]
+    brain: Grayordinates
+    labels: np.ndarray
+
+    @property
+    def size(self) -> int:  # type: ignore[override]
+        return len(self.names)
+
+    def __str__(self) -> str:
+        return f"{self.size:,} parcels"
+
+    def subset(self, keep: np.ndarray) -> "Parcels":
+        """What remains of the parcels on the grayordinates where `keep` is true."""
+        used, labels = np.unique(self.labels[keep], return_inverse=True)
+        return Parcels(tuple(self.names[i] for i in used), self.brain.subset(keep), labels)
+
+    def record(self) -> Record:
+        return {
+            "type": "parcels",
+            "names": list(self.names),
+            "brain": self.brain.record(),
+            "labels": self.labels.astype(np.int32),
+        }
+
+
+@dataclass(frozen=True, eq=False)
+class Columns(Space):
+    """Columns of a plain matrix, with the names in its header if it had one."""
+
+    size: int
+    names: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return f"{self.size:,} columns"
+
+    def record(self) -> Record:
+        return {"type": "columns", "size": np.array(self.size, np.int64), "names": list(self.names)}
+
+
+def column_names(space: Space) -> tuple[str, ...]:
+    """The names of a space's columns; none for grayordinates."""
+    return space.names if isinstance(space, Parcels | Columns) else ()
+
+
+def space_from_record(record: Record) -> Space:
+    """The inverse of `Space.record`."""
+    if record["type"] == "columns":
+        return Columns(int(record["size"]), tuple(record["names"]))
+    if record["type"] == "parcels":
+        labels = np.asarray(record["labels"], int)
+        return Parcels(tuple(record["names"]), _grayordinates(record["brain"]), labels)
+    return _grayordinates(record)
+
+
+def _grayordinates(record: Record) -> Grayordinates:
+    unread = {
+        True: np.asarray(record["vertices"], int),
+        False: np.asarray(record["voxels"], int).reshape(-1, 3),
+    }
+    structures = []
+    described = zip(record["structures"], record["counts"], record["mesh_sizes"], strict=True)
+    for name, count, mesh_size in described:
+        on_surface = bool(mesh_size)
+        indices, unread[on_surface] = np.split(unread[on_surface], [count])
+        structures.append(Structure(name, indices, int(mesh_size)))
+    grid = None
+    if "affine" in record:
+        grid = Grid(tuple(map(int, record["grid_shape"])), np.asarray(record["affine"], float))
+    return Grayordinates(tuple(structures), grid)

@@ -1,0 +1,116 @@
+"""The groups of columns that are aligned together: searchlights, parcels or the whole."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from math import ceil
+
+import numpy as np
+
+from hatools.parallel import chunks
+from hatools.space.geometry import Patch, compact_groups
+
+# Coordinates come from float32 files, so a voxel exactly on the rim may measure a hair beyond it.
+_RIM = 1e-5
+_CANDIDATES_AT_ONCE = 256
+_TILE_COLUMNS = 48
+
+
+@dataclass(frozen=True, eq=False)
+class Ragged:
+    """Lists of integers, end to end: list `i` is `values[bounds[i]:bounds[i + 1]]`."""
+
+    values: np.ndarray
+    bounds: np.ndarray
+
+    @classmethod
+    def of(cls, lists: Sequence[np.ndarray]) -> "Ragged":
+        return cls(np.concatenate(lists), np.cumsum([0, *map(len, lists)]))
+
+    def __len__(self) -> int:
+        return len(self.bounds) - 1
+
+    def __getitem__(self, index: int) -> np.ndarray:
+        return self.values[self.bounds[index] : self.bounds[index + 1]]
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        return (self[index] for index in range(len(self)))
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return np.diff(self.bounds)
+
+    @property
+    def owners(self) -> np.ndarray:
+        """The list that each value is in."""
+        return np.repeat(np.arange(len(self)), self.sizes)
+
+
+@dataclass(frozen=True, eq=False)
+class Neighbourhoods:
+    """Groups of columns, which may overlap.
+
+    `weights` says how much each member's output takes from that group's solution. `tiles`
+    splits the same columns into compact sets with no overlap, the engine's units of work.
+    """
+
+    members: Ragged
+    weights: np.ndarray
+    tiles: Ragged
+
+
+def disjoint(groups: Sequence[np.ndarray]) -> Neighbourhoods:
+    """Neighbourhoods that share no column."""
+    members = Ragged.of([group for group in groups if len(group)])
+    return Neighbourhoods(members, np.ones(len(members.values), np.float32), members)
+
+
+def searchlights(
+    patches: Sequence[tuple[Patch, slice]], radius: float, spacing: float
+) -> Neighbourhoods:
+    """Discs and spheres whose centres are at least `spacing` apart.
+
+    Weights fall linearly from the centre and sum to one for each column.
+    """
+    members, distances, tiles = [], [], []
+    sizes: list[np.ndarray] = []
+    for patch, columns in patches:
+        first = len(sizes)
+        for centres in _centres(patch, spacing):
+            near, lengths = patch.distances(centres, radius + _RIM)
+            inside = lengths <= radius + _RIM
+            members.append(columns.start + near[np.nonzero(inside)[1]])
+            distances.append(lengths[inside])
+            sizes.append(inside.sum(axis=1))
+        tile_size = max(_TILE_COLUMNS, np.concatenate(sizes[first:]).mean() / 2)
+        groups = compact_groups(patch.points, ceil(len(patch.points) / tile_size))
+        tiles += [columns.start + group for group in groups]
+    discs = Ragged(np.concatenate(members), np.cumsum(np.concatenate([[0], *sizes])))
+    weights = np.maximum(radius - np.concatenate(distances), 0)
+    weights /= np.bincount(discs.values, weights)[discs.values]
+    return Neighbourhoods(discs, weights.astype(np.float32), Ragged.of(tiles))
+
+
+def _centres(patch: Patch, spacing: float) -> Iterator[np.ndarray]:
+    """Batches of nearby centres. Each column is nearer than `spacing` to one, or is one."""
+    covered = np.zeros(len(patch.points), bool)
+    for group in compact_groups(patch.points, ceil(len(covered) / _CANDIDATES_AT_ONCE)):
+        candidates = group[~covered[group]]
+        if spacing > 0 and len(candidates):
+            near, lengths = patch.distances(candidates, spacing)
+            too_close = lengths < spacing - _RIM
+            chosen = []
+            for row, candidate in enumerate(candidates.tolist()):
+                if not covered[candidate]:
+                    chosen.append(candidate)
+                    covered[near[too_close[row]]] = True
+            candidates = np.array(chosen)
+        if len(candidates):
+            yield candidates
+
+
+def sample_sizes(patch: Patch, radius: float, samples: int = 6) -> np.ndarray:
+    """The number of columns in a few searchlights, to estimate a job before it is built."""
+    centres = [
+        np.array([part.start]) for part in chunks(len(patch.points), len(patch.points) // samples)
+    ]
+    return np.array([(patch.distances(centre, radius)[1] <= radius).sum() for centre in centres])

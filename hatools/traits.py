@@ -1,0 +1,28 @@
+"""Tabular values: subjects' traits, and rows of results."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+Row = dict[str, object]
+"""One line of a table of results, by column name."""
+
+
+@dataclass(frozen=True, eq=False)
+class Trait:
+    """One value a subject, NaN where missing. With `classes`, the values are indices into them."""
+
+    name: str
+    values: np.ndarray
+    classes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Behavior:
+    """Traits of `subjects`, in that order."""
+
+    subjects: tuple[str, ...]
+    targets: tuple[Trait, ...]
+    covariates: tuple[Trait, ...] = ()
+    groups: np.ndarray | None = None
+    """A number for each subject. Those who share one, such as a family, stay in one fold."""
