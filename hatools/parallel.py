@@ -66,14 +66,35 @@ def in_order(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
 
 def for_each(work: Callable[[T], object], items: Sequence[T]) -> None:
     """Run `work` on every item, for its effect. Items must not write to the same place."""
-    step = max(1, len(items) // (16 * thread_count()))
+    waiting = deque(chunks(len(items), len(items) // (32 * thread_count())))
 
-    def work_through(start: int) -> None:
-        for item in items[start : start + step]:
-            work(item)
+    def work_through(_: int) -> None:
+        try:
+            while part := _take(waiting):
+                for item in items[part]:
+                    work(item)
+        finally:
+            waiting.clear()
 
-    for _ in in_order(work_through, range(0, len(items), step)):
-        pass
+    try:
+        deque(in_order(work_through, range(min(thread_count(), len(items)))), maxlen=0)
+    finally:
+        waiting.clear()
+
+
+def _take(waiting: deque[T]) -> T | None:
+    try:
+        return waiting.popleft()
+    except IndexError:
+        return None
+
+
+def in_background(work: Callable[[], R]) -> Future[R]:
+    """Start `work` on one of the pool's threads. With one thread it is done on return."""
+    future = _pool(thread_count()).submit(work)
+    if thread_count() == 1:
+        wait([future])
+    return future
 
 
 def chunks(count: int, size: int) -> list[slice]:

@@ -1,12 +1,15 @@
 """How many CPUs and how much memory this process may use."""
 
+import ctypes
 import os
 import resource
+import sys
 from pathlib import Path
 
 from hatools.errors import HatoolsError
 
 _CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
 def default_threads() -> int:
@@ -28,6 +31,17 @@ def memory_limit() -> int:
     if _CGROUP_LIMIT.exists() and (text := _CGROUP_LIMIT.read_text().strip()).isdigit():
         limits.append(int(text))
     return min(limits)
+
+
+def keep_freed_memory() -> None:
+    """Have glibc reuse large blocks, not hand them back to the kernel.
+
+    The commands allocate the same large arrays for every scan, and faulting fresh pages in
+    costs as much as the arithmetic on them. This changes the whole process, so it is for commands.
+    """
+    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "mallopt"):
+        libc.mallopt(_M_MMAP_MAX, 0)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
 
 
 def require_memory(needed: float, job: str, remedy: str) -> None:

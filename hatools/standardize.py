@@ -16,18 +16,44 @@ def cache_blocks(columns: int, frames: int) -> list[slice]:
     return chunks(columns, _BLOCK_VALUES // max(frames, 1))
 
 
-def centre(block: np.ndarray) -> np.ndarray:
-    """Demean each series in place. Return what scales it to unit variance, or 0 if it is dead."""
-    frames = block.shape[1]
-    with np.errstate(invalid="ignore", over="ignore"):
-        # Removing the first frame is exact for a constant series, which a rounded mean is not.
-        block -= block[:, :1].copy()
-        block -= (block @ np.full(frames, 1 / frames, block.dtype))[:, None]
-        power = np.vecdot(block, block)
+def _scale(frames: int, power: np.ndarray, block: np.ndarray) -> np.ndarray:
     live = np.isfinite(power) & (power > 0)
     if not live.all():
         block[~live] = 0
     return np.sqrt(np.divide(frames, power, out=np.zeros_like(power), where=live))
+
+
+def shift(block: np.ndarray) -> np.ndarray:
+    """Subtract each series' middle frame in place, and return those values.
+
+    That takes off the baseline, which would swamp float32 sums. Unlike a rounded mean it leaves a
+    constant series exactly zero.
+    """
+    baseline = block[:, block.shape[1] // 2].copy()
+    with np.errstate(invalid="ignore", over="ignore"):
+        block -= baseline[:, None]
+    return baseline
+
+
+def _means(block: np.ndarray) -> np.ndarray:
+    return block @ np.full(block.shape[1], 1 / block.shape[1], block.dtype)
+
+
+def shift_and_scale(block: np.ndarray) -> np.ndarray:
+    """As `centre`, with a sweep less: each series is left with some offset."""
+    shift(block)
+    with np.errstate(invalid="ignore", over="ignore"):
+        power = np.vecdot(block, block) - block.shape[1] * _means(block) ** 2
+    return _scale(block.shape[1], power, block)
+
+
+def centre(block: np.ndarray) -> np.ndarray:
+    """Demean each series in place. Return what scales it to unit variance, or 0 if it is dead."""
+    shift(block)
+    with np.errstate(invalid="ignore", over="ignore"):
+        block -= _means(block)[:, None]
+        power = np.vecdot(block, block)
+    return _scale(block.shape[1], power, block)
 
 
 def zscore(block: np.ndarray) -> np.ndarray:

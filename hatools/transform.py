@@ -17,7 +17,7 @@ from hatools.space.neighbourhoods import Neighbourhoods, Ragged
 
 Arrays = dict[str, np.ndarray]
 
-SPACING_PER_RADIUS = 0.7
+SPACING_PER_RADIUS = 0.85
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class FitSettings:
     radius: float = 5.0
     spacing: float | None = None
     structures: str = "all"
-    passes: int = 3
+    passes: int = 2
     atlas: str | None = None
     target_atlas: str | None = None
 

@@ -35,6 +35,9 @@ class Device:
     def take(self, array: Array, rows: Array) -> Array:
         return array.take(rows, axis=0, mode="clip")
 
+    def contiguous(self, array: Array) -> Array:
+        return np.ascontiguousarray(array)
+
     def add_at(self, flat: Array, places: Array, values: Array) -> None:
         np.add.at(flat, places, values)
 
@@ -66,6 +69,9 @@ class TorchDevice(Device):
 
     def take(self, array: Array, rows: Array) -> Array:
         return array[rows]
+
+    def contiguous(self, array: Array) -> Array:
+        return array
 
     def add_at(self, flat: Array, places: Array, values: Array) -> None:
         flat.index_put_((places,), values, accumulate=True)

@@ -5,6 +5,7 @@ blocks of a `Tiling`. Each neighbourhood's matrix is cut out of those blocks, so
 with others of its size, and added back into blocks of the same shape, which are the map.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -43,27 +44,28 @@ class TiledEngine:
         self.batches = [Batch(*map(device.put, batch)) for batch in batches]
         self.cross = device.zeros(self.form.size)
 
-    def fit(self, data: Array, target: Array) -> Map:
+    def fit(self, data: Array, target: Array, draft: bool = False) -> Map:
         """The map that takes `data` nearest to `target`. Both are columns x rows."""
         device = self.device
 
         def multiply(block: Block) -> None:
             inputs = device.take(data, block.inputs)
-            device.xp.matmul(target[block.outputs], inputs.mT, out=block.of(self.cross))
+            # BLAS's kernels for small matrices want neither factor transposed.
+            block.of(self.cross)[:] = (inputs @ device.contiguous(target[block.outputs].mT)).mT
 
         device.for_each(multiply, self.form.blocks)
         blended = device.zeros(self.form.size)
         # Adding in a fixed order gives the same bits on any number of threads.
-        for places, maps in device.in_order(self._solve, self.batches):
+        for places, maps in device.in_order(partial(self._solve, draft=draft), self.batches):
             device.add_at(blended, places.reshape(-1), maps.reshape(-1))
         return TiledMap(self.form, blended)
 
-    def _solve(self, batch: Batch) -> tuple[Array, Array]:
+    def _solve(self, batch: Batch, draft: bool) -> tuple[Array, Array]:
         places = self.device.take(batch.lookup, batch.lookup_rows) + batch.row_starts[:, :, None]
         cross = self.device.take(self.cross, places)
         cross[:, -_PADDING:, :] *= batch.real[:, :, None]
         cross[:, :, -_PADDING:] *= batch.real[:, None, :]
-        maps = self.solver(cross, self.device)
+        maps = self.solver(cross, self.device, draft)
         maps *= batch.weights[:, :, None]
         return places, maps
 
@@ -77,11 +79,11 @@ class SubspaceEngine:
         self.solver, self.device = solver, device
         self.form = SubspaceForm(device)
 
-    def fit(self, data: Array, target: Array) -> Map:
+    def fit(self, data: Array, target: Array, draft: bool = False) -> Map:
         xp, rows = self.device.xp, data.shape[1]
         basis, both = xp.linalg.qr(xp.concatenate([data, target], 1))
         cross = both[:, rows:] @ both[:, :rows].mT
-        return SubspaceMap(self.device, basis, self.solver(cross[None], self.device)[0])
+        return SubspaceMap(self.device, basis, self.solver(cross[None], self.device, draft)[0])
 
 
 Engine = TiledEngine | SubspaceEngine
@@ -121,8 +123,7 @@ def _lay_out(neighbourhoods: Neighbourhoods, batch_values: int) -> tuple[Tiling,
         groups.owners * len(tiles) + tile_of[members[real]], return_inverse=True
     )
     contact_group, contact_tile = np.divmod(contacts, len(tiles))
-    first_contact = np.searchsorted(contact_group, np.arange(len(groups) + 1))
-    contact_rows = np.repeat(first_contact[:-1, None], real.shape[1], axis=1)
+    contact_rows = np.repeat(contact_of[groups.bounds[:-1], None], real.shape[1], axis=1)
     contact_rows[real] = contact_of
     tiling, lookup = _tile(tiles.bounds, members, contact_group, contact_tile)
 

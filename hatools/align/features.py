@@ -11,11 +11,11 @@ from hatools.notices import DEAD_COLUMNS, tally
 from hatools.parallel import chunks, for_each
 from hatools.scan import Scan
 from hatools.space.matching import locate_all
-from hatools.standardize import cache_blocks, centre, zscore, zscored
+from hatools.standardize import cache_blocks, shift_and_scale, zscore, zscored
 from hatools.transform import Plan
 
 # Enough rows that repacking the targets for each product costs little.
-_PRODUCT_ROWS = 512
+_PRODUCT_ROWS = 384
 
 
 class Features(NamedTuple):
@@ -42,7 +42,8 @@ class Profiles:
 
         def correlate(part: slice) -> None:
             block = series[columns[part]]
-            scale = np.concatenate([centre(block[rows]) for rows in cache_blocks(*block.shape)])
+            # The targets have no mean, so an offset in a series does not reach the products.
+            scale = shift_and_scale(block)
             products = block @ targets
             products *= scale[:, None]
             self.products[part] += products

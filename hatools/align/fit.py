@@ -25,6 +25,9 @@ from hatools.transform import FitSettings, Plan, SubjectTransform, Template, Tra
 
 # Enough to tell a film from rest, and few enough to refuse before the long work.
 _TIME_LOCKING_SUBJECTS = 8
+# Two subjects aligned to each other at once would trade places, and three or four overshoot.
+# So few are aligned in turn, each to the others as they then stand.
+_FEW_SUBJECTS = 4
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,8 @@ class Member(NamedTuple):
     number: int
     subject: str
     training: tuple[Stretch, ...]
+    sample: str
+    """A digest of some of the features. With the template they settle the transform."""
 
     @property
     def features(self) -> str:
@@ -181,7 +186,8 @@ def _features(
             untested = len(tested) < _TIME_LOCKING_SUBJECTS
             if not untested:
                 _require_time_locking(locking, tested)
-        yield Member(number, runs[0].subject, tuple(scan.stretch for scan in runs)), features
+        training, sample = tuple(scan.stretch for scan in runs), digest(features.values[::256])
+        yield Member(number, runs[0].subject, training, sample), features
     if untested and locking.variance:
         _require_time_locking(locking, tested)
 
@@ -200,13 +206,17 @@ def _align_to_others(
 ) -> GroupSum:
     """One pass: align each subject to the mean of the others, and return the renewed sum."""
     scratch, device = job.scratch, job.device
-    renewed, target = GroupSum(group.total.shape, device), device.zeros(*group.total.shape)
+    in_turn = len(members) <= _FEW_SUBJECTS
+    renewed = group if in_turn else GroupSum(group.total.shape, device)
+    target = device.zeros(*group.total.shape)
     for member in progress(members, f"Pass {done + 1} of {passes}"):
         subject = Subject(Features(**scratch.load(member.features)), device)
         transform = engine.form.restore(scratch.load(member.map)) if done else None
         group.target(subject, transform, member=True, out=target)
+        if in_turn:
+            group.add(subject, transform, sign=-1)
         del transform
-        transform = engine.fit(subject.values, target)
+        transform = engine.fit(subject.values, target, draft=done + 1 < passes)
         renewed.add(subject, transform)
         scratch.save(member.map, transform.arrays())
         if done + 1 == passes:
@@ -216,10 +226,9 @@ def _align_to_others(
 
 def _result(member: Member, identity: str, template: Template, job: Job) -> SubjectTransform:
     key, load = subject_key(member.subject), partial(job.scratch.load, member.map)
-    samples = [array.ravel()[:: 1 + array.size // 4096] for array in load().values()]
     return SubjectTransform(
         subject=member.subject,
-        identity=digest(identity, key, member.training, *samples),
+        identity=digest(identity, key, member.training, member.sample),
         training=member.training,
         in_template=key in map(subject_key, template.subjects),
         load=load,

@@ -10,9 +10,8 @@ from math import sqrt
 
 from hatools.align.device import Array, Device
 
-# All matrices get a schedule sized for the first bound. The few with a smaller singular value
-# then go round again.
-_SMALLEST_EXPECTED = (4e-5, 3e-2, 1e-3, 1e-3)
+# A matrix with a singular value below the schedule's bound goes round again, with the next.
+_FURTHER_BOUNDS = (3e-2, 1e-3, 1e-3)
 _TOLERANCE = 1e-5
 # The steepest step would fold the largest singular values down to nearly zero, where float32
 # loses them.
@@ -37,23 +36,26 @@ def add_to_diagonal(batch: Array, value: float) -> None:
     diagonals += value
 
 
-def polar(batch: Array, device: Device, attempt: int = 0) -> Array:
+def polar(
+    batch: Array, device: Device, smallest: float, further: tuple[float, ...] = _FURTHER_BOUNDS
+) -> Array:
     """`U V'` for each `U s V'` in a contiguous batch x n x n, which is overwritten.
 
-    Singular values must be at most about one.
+    Singular values must be at most about one, and are expected to be above `smallest`. With no
+    `further` bounds, the directions of any below it come out too short.
     """
     xp = device.xp
     spare, factor = xp.empty_like(batch), xp.empty_like(batch)
-    for a, b in _schedule(_SMALLEST_EXPECTED[attempt]):
+    for a, b in _schedule(smallest):
         xp.multiply(batch, -b, out=spare)
         xp.matmul(spare.mT, batch, out=factor)
         add_to_diagonal(factor, a)
         xp.matmul(batch, factor, out=spare)
         batch, spare = spare, batch
-    if attempt + 1 < len(_SMALLEST_EXPECTED):
+    if further:
         size = batch.shape[-1]
         shortfall = (1 - xp.linalg.vecdot(batch, batch)).sum(-1)
         unfinished = shortfall > 1e-3 + 2 * _TOLERANCE * size
         if unfinished.any():
-            batch[unfinished] = polar(batch[unfinished], device, attempt + 1)
+            batch[unfinished] = polar(batch[unfinished], device, further[0], further[1:])
     return batch

@@ -39,13 +39,13 @@ class GroupSum:
         group.add(Subject(Features(template, np.vecdot(template, template) > 0), device), None)
         return group
 
-    def add(self, subject: Subject, transform: Map | None) -> None:
+    def add(self, subject: Subject, transform: Map | None, sign: int = 1) -> None:
         def add_rows(part: slice, aligned: Array) -> None:
             rows = self.total[part]
-            rows += aligned
+            rows += aligned if sign > 0 else -aligned
 
         subject.through(transform, add_rows)
-        self.counts += subject.live
+        self.counts += sign * subject.live
 
     def mean(self) -> np.ndarray:
         return self.device.get(self.total) / np.maximum(self.counts, 1)[:, None]

@@ -81,7 +81,7 @@ _SETTINGS = (
     "--spacing",
     type=Number(0),
     metavar="MM",
-    help="Distance between searchlight centres; 0 centres one on every column. [default: 0.7 x radius]",
+    help="Distance between searchlight centres; 0 centres one on every column. [default: 0.85 x radius]",
 )
 @click.option(
     "--atlas",
@@ -93,7 +93,7 @@ _SETTINGS = (
 @click.option(
     "--passes",
     type=click.IntRange(1, 100),
-    default=3,
+    default=2,
     metavar="N",
     help="Passes over the subjects.",
 )
@@ -159,12 +159,8 @@ def main(
         )
         name = output if output and "output" in outputs else Path(f"ha-fit-{os.getpid()}")
         scans = outputs.read_inputs()
-        job = Job(
-            Scratch(stack.enter_context(working_folder(name, scratch))),
-            train,
-            force,
-            choose_device(device),
-        )
+        folder = stack.enter_context(working_folder(name, scratch))
+        job = Job(stack.enter_context(Scratch(folder)), train, force, choose_device(device))
         transforms = (
             fit_to_template(scans, fitted, job) if fitted else fit(scans, settings, anatomy, job)
         )

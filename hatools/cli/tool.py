@@ -91,11 +91,12 @@ class Tool(click.Command):
 
     def _run(self, ctx: click.Context) -> None:
         from hatools.cli.console import console
-        from hatools.resources import default_threads
+        from hatools.resources import default_threads, keep_freed_memory
 
         # Set before NumPy loads, which is when BLAS sizes its own pool.
         threads = ctx.params["threads"] or default_threads()
         os.environ.update(dict.fromkeys(_THREAD_VARIABLES, str(threads)))
+        keep_freed_memory()
         assert self.callback and self.name
         wanted = signature(self.callback).parameters
         with console(self.name, ctx.params["quiet"]):

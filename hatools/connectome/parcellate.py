@@ -13,7 +13,7 @@ from hatools.parallel import for_each
 from hatools.scan import Scan
 from hatools.space.atlas import Assignment, Atlas, assign
 from hatools.space.matching import Mismatch
-from hatools.standardize import cache_blocks, centre
+from hatools.standardize import cache_blocks, shift, shift_and_scale
 
 Averaging = Literal["series", "zscore", "maps"]
 
@@ -69,17 +69,16 @@ def region_means(
 
 def _sum_live(block: np.ndarray, averaging: Averaging) -> tuple[np.ndarray, int]:
     if averaging == "zscore":
-        scale = centre(block)
-        return scale @ block, int(np.count_nonzero(scale))
+        scale = shift_and_scale(block)
+        total = scale @ block
+        return total - total.mean(), int(np.count_nonzero(scale))
     if averaging == "maps":
         live = np.isfinite(block).all(axis=1)
         return block[live].sum(axis=0, dtype=float), int(live.sum())
-    # Summing about the first frame keeps float32 accurate on a baseline of 10,000.
-    first = block[:, :1].copy()
+    baseline = shift(block)
     with np.errstate(invalid="ignore", over="ignore"):
-        block -= first
         power = np.vecdot(block, block)
     live = np.isfinite(power) & ((power > 0) | (block.shape[1] == 1))
     if not live.all():
-        block, first = block[live], first[live]
-    return np.ones(len(block), np.float32) @ block + first.sum(dtype=float), len(block)
+        block, baseline = block[live], baseline[live]
+    return np.ones(len(block), np.float32) @ block + baseline.sum(dtype=float), len(block)

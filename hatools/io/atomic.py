@@ -99,7 +99,7 @@ def working_folder(output: Path, parent: Path | None) -> Iterator[Path]:
         folder = parent / f"{output.name}.{tag}.partial"
 
     def clear() -> None:
-        for pattern in ("features-*.npy", "map-*.npy"):
+        for pattern in ("features-*.raw", "map-*.raw"):
             for path in folder.glob(pattern):
                 path.unlink()
 

@@ -117,7 +117,7 @@ def _first_row(lines: Sequence[str], separator: str, expected: set[str]) -> int:
     body = [n for n, line in enumerate(lines) if line[0] != "#"] or [0]
     width = Counter(filled[n] for n in reversed(body)).most_common(1)[0][0]
     for n, row in enumerate(rows):
-        if filled[n] >= min(2, width) and expected & set(map(fold, row)):
+        if expected and filled[n] >= min(2, width) and expected & set(map(fold, row)):
             return n
     # A header may leave the corner above the row names empty.
     top = next(n for n in body if filled[n] >= max(width - 1, min(2, width)))

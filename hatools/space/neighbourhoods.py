@@ -12,7 +12,7 @@ from hatools.space.geometry import Patch, compact_groups
 # Coordinates come from float32 files, so a voxel exactly on the rim may measure a hair beyond it.
 _RIM = 1e-5
 _CANDIDATES_AT_ONCE = 256
-_TILE_COLUMNS = 48
+_TILE_COLUMNS = 32
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,11 +9,17 @@ ANCHOR = 1e-4
 It holds in place the directions that the data do not determine, and is too weak to move the rest.
 """
 
+# A draft only shapes the next template. Ten times the pull saves a third of the steps.
+_DRAFT_ANCHOR = 1e-3
 
-def procrustes(cross: Array, device: Device) -> Array:
+
+def procrustes(cross: Array, device: Device, draft: bool = False) -> Array:
     """Rotations from `cross`, which is `target @ data.T` for each of a batch. It is overwritten."""
     flat = cross.reshape(len(cross), -1)
     norm = device.xp.sqrt(device.xp.linalg.vecdot(flat, flat))
     cross *= (1 / (norm + (norm == 0)))[:, None, None]
-    add_to_diagonal(cross, ANCHOR)
-    return polar(cross, device)
+    add_to_diagonal(cross, _DRAFT_ANCHOR if draft else ANCHOR)
+    if draft:
+        return polar(cross, device, 0.9 * _DRAFT_ANCHOR, further=())
+    # Noise can all but cancel the anchor in some direction.
+    return polar(cross, device, ANCHOR / 12)
