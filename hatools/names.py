@@ -39,8 +39,13 @@ def select_runs(selector: str, runs: Iterable[str]) -> list[str]:
     chosen = [run for run in known if run_key(run) == run_key(selector)]
     chosen = chosen or [run for run in known if names_run(selector, run)]
     if not chosen:
-        raise HatoolsError(f"no run matches '{selector}'. The runs are: {listing(known, 12)}")
+        raise no_such_run(selector, known)
     return chosen
+
+
+def no_such_run(selector: str, runs: Iterable[str]) -> HatoolsError:
+    known = listing(sorted(runs, key=natural_order), 12)
+    return HatoolsError(f"no run matches '{selector}'. The runs are: {known}.")
 
 
 def natural_order(name: str) -> list[str | int]:

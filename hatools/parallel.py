@@ -6,9 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cache
 from itertools import islice
 from threading import local
-from typing import TypeVar
-
-from threadpoolctl import ThreadpoolController
+from typing import Any, TypeVar
 
 from hatools.resources import default_threads
 
@@ -35,7 +33,9 @@ def _pool(threads: int) -> ThreadPoolExecutor:
 
 
 @cache
-def _blas() -> ThreadpoolController:
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
     return ThreadpoolController()
 
 
@@ -45,8 +45,12 @@ def in_order(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
     BLAS is held to one thread meanwhile, so the process never exceeds its share.
     """
     threads = thread_count()
-    if threads == 1 or len(items) < 2 or hasattr(_this_thread, "pooled"):
+    if hasattr(_this_thread, "pooled"):
         yield from map(work, items)
+        return
+    if threads == 1 or len(items) < 2:
+        with _blas().limit(limits=threads):
+            yield from map(work, items)
         return
     waiting = iter(items)
     running: deque[Future[R]] = deque()

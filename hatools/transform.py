@@ -28,30 +28,33 @@ class FitSettings:
     method: str = "procrustes"
     scheme: str = "searchlight"
     radius: float = 5.0
-    spacing: float | None = None
+    spacing: float = -1
+    """Between searchlight centres. If not given, a share of the radius."""
     structures: str = "all"
-    passes: int = 2
+    passes: int = 0
+    """If not given, it depends on the features."""
     atlas: str | None = None
     target_atlas: str | None = None
 
     def __post_init__(self) -> None:
-        if self.spacing is not None and self.spacing > self.radius:
+        # Settled here, so that a file records the values used and outlives these defaults.
+        if self.spacing < 0:
+            object.__setattr__(self, "spacing", round(SPACING_PER_RADIUS * self.radius, 6))
+        if not self.passes:
+            object.__setattr__(self, "passes", 2 if self.features == "connectivity" else 3)
+        if self.spacing > self.radius:
             raise UsageError(
                 f"--spacing {self.spacing:g} would leave gaps between searchlights of "
                 f"--radius {self.radius:g}. Keep the spacing within the radius."
             )
 
     def __str__(self) -> str:
-        discs = f" of {self.radius:g} mm, {self.centre_spacing:g} mm apart"
+        discs = f" of {self.radius:g} mm, {self.spacing:g} mm apart"
         where = {
             "searchlight": f"searchlights{discs}",
             "parcels": f"parcels of {self.atlas or 'glasser'}",
         }
         return f"{self.method} on {self.features} features, {where.get(self.scheme, self.scheme)}"
-
-    @property
-    def centre_spacing(self) -> float:
-        return SPACING_PER_RADIUS * self.radius if self.spacing is None else self.spacing
 
 
 @dataclass(frozen=True, eq=False)

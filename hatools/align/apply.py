@@ -1,21 +1,25 @@
 """Taking scans through their subjects' transforms."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache, partial
+from math import ceil
 
 import numpy as np
 
-from hatools.align.maps import Map, Receiver, SubspaceForm, TiledForm, form_of
+from hatools.align.maps import Map, form_of
 from hatools.errors import HatoolsError, listing
 from hatools.names import subject_key
 from hatools.notices import DEAD_COLUMNS, log, tally
-from hatools.parallel import for_each
+from hatools.parallel import chunks, for_each
 from hatools.scan import Alignment, Scan
 from hatools.space.layout import Grayordinates, Space, digest
 from hatools.space.matching import ABSENT, Mismatch, describe_absent, locate
-from hatools.standardize import cache_blocks, zscore
+from hatools.standardize import cache_blocks, zscore, zscored
 from hatools.transform import SubjectTransform, Transforms
+
+# Mapping part of a run at a time spares a second copy of the whole.
+_FRAMES_AT_ONCE = 400
 
 
 @dataclass(frozen=True)
@@ -47,10 +51,14 @@ def apply(
     def leg(subject: str, reverse: bool) -> _Leg:
         return _Leg(*known[subject_key(subject)], reverse)
 
-    @lru_cache(maxsize=2 if settings.to else 1)
+    held: dict[bool, tuple[_Leg, Map]] = {}
+
     def restore(leg: _Leg) -> Map:
-        form: TiledForm | SubspaceForm = forms(leg.file)
-        return form.restore(leg.transform.load(), leg.reverse)
+        """The latest map in each direction is kept, since a subject's runs come together."""
+        if leg.reverse not in held or held[leg.reverse][0] is not leg:
+            held.pop(leg.reverse, None)
+            held[leg.reverse] = leg, forms(leg.file).restore(leg.transform.load(), leg.reverse)
+        return held[leg.reverse][1]
 
     for scan in scans:
         scan.require("series", "maps")
@@ -145,49 +153,42 @@ def _match(file: Transforms, space: Space) -> np.ndarray:
 
 
 def _map_scan(
-    scan: Scan, columns: np.ndarray, maps: Sequence["partial[Map]"], standardize: bool
+    scan: Scan, columns: np.ndarray, maps: Sequence[Callable[[], Map]], standardize: bool
 ) -> np.ndarray:
-    series = scan.load().T
-    present = columns != ABSENT
-    passing = np.setdiff1d(np.arange(len(series)), columns)
+    series, live = _own_copy(scan, standardize)
+    # A dead column lends nothing to its neighbours, and stays as it is.
+    live = live[columns] & (columns != ABSENT)
+    tally(DEAD_COLUMNS, int((~live & (columns != ABSENT)).sum()), str(scan))
+    frames = series.shape[1]
+    for restore in maps:
+        for part in chunks(frames, ceil(frames / ceil(frames / _FRAMES_AT_ONCE))):
+            _map_in_place(restore(), series[:, part], columns, live)
+    if standardize:
+        for_each(lambda part: zscore(series[part]), cache_blocks(*series.shape))
+    return series.T
+
+
+def _own_copy(scan: Scan, standardize: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Columns x rows that may be changed, and which columns are live."""
+    if standardize:
+        return zscored(scan.load().T)
+    values = np.array(scan.load().T, order="C")
+    low, high = values.min(axis=1), values.max(axis=1)
+    return values, np.isfinite(low) & np.isfinite(high) & ((high > low) | (scan.kind == "maps"))
+
+
+def _map_in_place(
+    transform: Map, series: np.ndarray, columns: np.ndarray, live: np.ndarray
+) -> None:
     data = np.empty((len(columns), series.shape[1]), np.float32)
-    result = np.empty(series.shape, np.float32)
-    live = np.empty(len(columns), bool)
 
-    def prepare(part: slice) -> None:
-        block = series[columns[part]]
-        live[part] = present[part] & (zscore(block) if standardize else _has_data(block, scan))
-        dead = ~live[part]
-        # A dead column lends nothing to its neighbours, and stays dead.
-        result[columns[part][dead & present[part]]] = block[dead & present[part]]
-        block[dead] = 0
-        data[part] = block
-
-    def pass_through(part: slice) -> None:
-        block = series[passing[part]]
-        if standardize:
-            zscore(block)
-        result[passing[part]] = block
+    def gather(part: slice) -> None:
+        data[part] = series[columns[part]]
 
     def deliver(part: slice, block: np.ndarray) -> None:
-        if standardize:
-            zscore(block)
         rows = slice(None) if live[part].all() else live[part]
-        result[columns[part][rows]] = block[rows]
+        series[columns[part][rows]] = block[rows]
 
-    for_each(prepare, cache_blocks(*data.shape))
-    for_each(pass_through, cache_blocks(len(passing), data.shape[1]))
-    series = series[:0].copy()  # lets the input go before the maps are loaded
-    tally(DEAD_COLUMNS, int((present & ~live).sum()), str(scan))
-    for restore in maps[:-1]:
-        mapped = np.empty_like(data)
-        receive: Receiver = mapped.__setitem__
-        restore().apply(data, receive)
-        data = mapped
-    maps[-1]().apply(data, deliver)
-    return result.T
-
-
-def _has_data(block: np.ndarray, scan: Scan) -> np.ndarray:
-    finite = np.isfinite(block).all(axis=1)
-    return finite & (block != block[:, :1]).any(axis=1) if scan.kind == "series" else finite
+    for_each(gather, cache_blocks(*data.shape))
+    data[~live] = 0
+    transform.apply(data, deliver)

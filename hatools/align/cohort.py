@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
 from hatools.errors import HatoolsError, listing
-from hatools.names import names_run, run_key, subject_key
+from hatools.names import names_run, no_such_run, run_key, subject_key
 from hatools.scan import Scan, Stretch
 from hatools.space.matching import Mismatch, locate_all
 from hatools.transform import Plan
@@ -38,10 +38,7 @@ def training_runs(scans: Iterable[Scan], train: Sequence[str]) -> Iterator[list[
         else:
             untrained[scan.subject] = own_runs
     if unused:
-        raise HatoolsError(
-            f"no run matches --train {listing(sorted(unused))}. "
-            f"The runs are: {listing(sorted(runs), 12)}"
-        )
+        raise no_such_run(listing(sorted(unused)), runs)
     if untrained:
         described = (f"{subject} (has {listing(own)})" for subject, own in untrained.items())
         raise HatoolsError(

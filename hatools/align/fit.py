@@ -21,6 +21,7 @@ from hatools.notices import progress
 from hatools.scan import Scan, Stretch
 from hatools.space.layout import digest
 from hatools.space.matching import Mismatch
+from hatools.space.neighbourhoods import disjoint
 from hatools.transform import FitSettings, Plan, SubjectTransform, Template, Transforms
 
 # Enough to tell a film from rest, and few enough to refuse before the long work.
@@ -56,6 +57,14 @@ class Member(NamedTuple):
         return f"map-{self.number}"
 
 
+class _Pass(NamedTuple):
+    name: str
+    engine: Engine
+    previous: Engine | None
+    """The engine that made the maps now in the scratch folder."""
+    last: bool
+
+
 def fit(scans: Iterable[Scan], settings: FitSettings, anatomy: Anatomy, job: Job) -> Transforms:
     """Build a template from `scans` and align each subject to it.
 
@@ -68,7 +77,8 @@ def fit(scans: Iterable[Scan], settings: FitSettings, anatomy: Anatomy, job: Job
         raise HatoolsError(f"{first[0]}: {error}.") from None
     stretches = tuple(scan.stretch for scan in first) if plan.targets is None else ()
     shape = _feature_shape(plan, stretches)
-    engine = make_engine(plan.neighbourhoods, shape[1], METHODS[settings.method], job.device)
+    solver = METHODS[settings.method]
+    engine = make_engine(plan.neighbourhoods, shape[1], solver, job.device)
     if isinstance(cohort, list):
         job.scratch.require_room(
             len(cohort) * (4 * shape[0] * shape[1] + _map_bytes(engine, shape))
@@ -84,8 +94,19 @@ def fit(scans: Iterable[Scan], settings: FitSettings, anatomy: Anatomy, job: Job
             f"{first[0]}: a template needs two or more subjects, and all inputs were taken for "
             f"'{first[0].subject}'. See the names with ha-info, or align to a --template."
         )
-    for done in range(settings.passes):
-        group = _align_to_others(members, group, engine, job, done, settings.passes)
+    # Early passes only shape the template. Rotating each tile as a whole does that as well as
+    # searchlights do, at a fifth of the cost.
+    drafter = engine
+    if settings.scheme == "searchlight":
+        drafter = make_engine(
+            disjoint(list(plan.neighbourhoods.tiles)), shape[1], solver, job.device
+        )
+    previous = None
+    for number, current in enumerate([drafter] * (settings.passes - 1) + [engine], 1):
+        step = _Pass(
+            f"Pass {number} of {settings.passes}", current, previous, number == settings.passes
+        )
+        group, previous = _align_to_others(members, group, step, job), current
 
     values = group.mean()
     identity = digest(settings, plan.space.identity, values[::16])
@@ -201,25 +222,23 @@ def _require_time_locking(locking: TimeLocking, tested: Sequence[str]) -> None:
         )
 
 
-def _align_to_others(
-    members: Sequence[Member], group: GroupSum, engine: Engine, job: Job, done: int, passes: int
-) -> GroupSum:
+def _align_to_others(members: Sequence[Member], group: GroupSum, step: _Pass, job: Job) -> GroupSum:
     """One pass: align each subject to the mean of the others, and return the renewed sum."""
     scratch, device = job.scratch, job.device
     in_turn = len(members) <= _FEW_SUBJECTS
     renewed = group if in_turn else GroupSum(group.total.shape, device)
     target = device.zeros(*group.total.shape)
-    for member in progress(members, f"Pass {done + 1} of {passes}"):
+    for member in progress(members, step.name):
         subject = Subject(Features(**scratch.load(member.features)), device)
-        transform = engine.form.restore(scratch.load(member.map)) if done else None
+        transform = step.previous and step.previous.form.restore(scratch.load(member.map))
         group.target(subject, transform, member=True, out=target)
         if in_turn:
             group.add(subject, transform, sign=-1)
         del transform
-        transform = engine.fit(subject.values, target, draft=done + 1 < passes)
+        transform = step.engine.fit(subject.values, target, draft=not step.last)
         renewed.add(subject, transform)
         scratch.save(member.map, transform.arrays())
-        if done + 1 == passes:
+        if step.last:
             scratch.discard(member.features)
     return renewed
 

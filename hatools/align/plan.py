@@ -91,7 +91,7 @@ def _searchlights(space: Space, settings: FitSettings, meshes: Meshes, rows: int
         dimensions = 3 if isinstance(patch, VolumePatch) else 2
         # A column draws on all that is within two radii of it.
         block_values += count * min(count, 2**dimensions * sizes.mean())
-        overlap = (settings.radius / max(settings.centre_spacing, 1e-3)) ** dimensions * 2
+        overlap = (settings.radius / max(settings.spacing, 1e-3)) ** dimensions * 2
         table_values += count * min(overlap, sizes.mean())
         largest = max(largest, int(sizes.max()))
     require_memory(
@@ -99,7 +99,7 @@ def _searchlights(space: Space, settings: FitSettings, meshes: Meshes, rows: int
         f"--radius {settings.radius:g}, with searchlights of up to {largest:,} columns,",
         "Use a smaller --radius, a wider --spacing or --structures cortex.",
     )
-    return searchlights(parts, settings.radius, settings.centre_spacing)
+    return searchlights(parts, settings.radius, settings.spacing)
 
 
 def _check_regions(sizes: np.ndarray, space: Space, rows: int) -> None:

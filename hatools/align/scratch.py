@@ -44,7 +44,9 @@ class Scratch:
         def write() -> None:
             for field, array in arrays.items():
                 # Writing over the last pass's file reuses its pages.
-                with open(os.open(self._path(name, field), os.O_WRONLY | os.O_CREAT, 0o666), "wb") as file:
+                with open(
+                    os.open(self._path(name, field), os.O_WRONLY | os.O_CREAT, 0o666), "wb"
+                ) as file:
                     file.write(np.ascontiguousarray(array).data)
 
         self.flush()
@@ -60,7 +62,9 @@ class Scratch:
         if self.writing and self.writing[0] == name:
             self.flush()
         layouts = self.layouts[name].items()
-        return {field: _read(self._path(name, field), np.empty(*layout)) for field, layout in layouts}
+        return {
+            field: _read(self._path(name, field), np.empty(*layout)) for field, layout in layouts
+        }
 
     def discard(self, name: str) -> None:
         for field in self.layouts.pop(name):

@@ -93,9 +93,8 @@ _SETTINGS = (
 @click.option(
     "--passes",
     type=click.IntRange(1, 100),
-    default=2,
     metavar="N",
-    help="Passes over the subjects.",
+    help="Passes over the subjects. [default: 2 for connectivity, 3 for responses]",
 )
 @click.option(
     "--template",
@@ -175,7 +174,7 @@ def _settings() -> tuple["FitSettings", "Anatomy"]:
     from hatools.io.atlas_file import read_atlas
     from hatools.transform import FitSettings
 
-    settings = FitSettings(**{name: options()[name] for name in _SETTINGS})
+    settings = FitSettings(**{name: options()[name] for name in _SETTINGS if given(name)})
     unused = [
         (given("radius", "spacing"), settings.scheme != "searchlight", "--scheme searchlight"),
         (given("atlas"), settings.scheme != "parcels", "--scheme parcels"),
@@ -193,9 +192,7 @@ def _settings() -> tuple["FitSettings", "Anatomy"]:
 
 def _refuse_changes(fitted: "Transforms") -> None:
     for name in _SETTINGS:
-        stored = (
-            fitted.settings.centre_spacing if name == "spacing" else getattr(fitted.settings, name)
-        )
+        stored = getattr(fitted.settings, name)
         if (flags := given(name)) and options()[name] != stored:
             raise UsageError(
                 f"{flags[0]} {options()[name]} differs from {fitted.source}, which has {stored}. "

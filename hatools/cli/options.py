@@ -80,6 +80,7 @@ reads_connectomes = together(
 )
 reads_series = together(
     reads_connectomes,
+    click.option("--run", multiple=True, metavar="RUN", help="Use only this run; repeatable."),
     click.option("--mask", type=FILE, metavar="FILE", help="The voxels of NIfTI inputs to use."),
     click.option(
         "--frames",
@@ -151,7 +152,9 @@ def permutations_option(default: int) -> Callable[[F], F]:
 def reader() -> Reader:
     from hatools.io.inputs import Reader
 
-    return Reader(*(options().get(name) for name in ("pattern", "manifest", "mask", "frames")))
+    return Reader(
+        *(options().get(name) for name in ("pattern", "manifest", "mask", "frames", "run"))
+    )
 
 
 def read_inputs() -> Iterable[Scan]:

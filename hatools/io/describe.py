@@ -22,7 +22,7 @@ def describe(reader: Reader, arguments: Sequence[str]) -> tuple[list[Row], list[
     paths, streams = reader.expand(arguments)
     fits = [path for path in paths if is_hdf5(path) and hdf5.format_of(path) == hdf5.TRANSFORMS]
     stored = reader.scans_of([path for path in paths if path not in fits])
-    scans = [reader.cut(scan).described() for scan in chain(stored, *streams)]
+    scans = [scan.described() for scan in reader.select(chain(stored, *streams))]
     counts = Counter((scan.subject, scan.stretch) for scan in scans)
     if repeated := [f"{subject} {part.run}" for (subject, part), n in counts.items() if n > 1]:
         log.warning("several inputs are taken for the same subject and run: %s", listing(repeated))

@@ -1,5 +1,6 @@
 """What every reader needs: errors that name the file, and arrays mapped from it."""
 
+import csv
 import mmap
 import os
 import struct
@@ -21,6 +22,7 @@ _DAMAGE = (
     ArithmeticError,
     AttributeError,
     BadZipFile,
+    csv.Error,
     EOFError,
     ExpatError,
     LookupError,

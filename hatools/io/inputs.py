@@ -13,13 +13,13 @@ from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
-from hatools.errors import HatoolsError, UsageError
+from hatools.errors import HatoolsError, UsageError, listing
 from hatools.io import gifti, hdf5, nifti, pipe, scan_file
 from hatools.io.files import reading
 from hatools.io.formats import read_scan
 from hatools.io.manifest import read_manifest
 from hatools.io.naming import Name, name_from_path, name_from_pattern
-from hatools.names import run_key, subject_key
+from hatools.names import names_run, no_such_run, run_key, subject_key
 from hatools.scan import Scan
 from hatools.space.layout import Grayordinates
 
@@ -35,6 +35,7 @@ class Reader:
     manifest: Path | None = None
     mask: Path | None = None
     frames: tuple[int, int | None] | None = None
+    runs: Sequence[str] | None = None
 
     def read(self, arguments: Sequence[str | Path]) -> list[Scan] | Iterator[Scan]:
         """A sorted list if the inputs are files, whose headers are then all checked; else an
@@ -42,8 +43,8 @@ class Reader:
         paths, streams = self.expand(arguments)
         stored = self.scans_of(paths)
         if streams:
-            return _distinct(map(self.cut, chain(stored, *streams)))
-        return list(_distinct(map(self.cut, stored)))
+            return _distinct(self.select(chain(stored, *streams)))
+        return list(_distinct(self.select(stored)))
 
     def expand(self, arguments: Sequence[str | Path]) -> tuple[list[Path], list[Iterator[Scan]]]:
         """The files and the streams that the arguments stand for."""
@@ -98,8 +99,17 @@ class Reader:
             replace(scan, subject=name.subject, run=name.run, sources=(*scan.sources, *helpers))
         ]
 
-    def cut(self, scan: Scan) -> Scan:
-        return scan.within(*self.frames) if self.frames else scan
+    def select(self, scans: Iterable[Scan]) -> Iterator[Scan]:
+        """The chosen runs, cut to the chosen frames."""
+        unused, seen = set(self.runs or ()), set()
+        for scan in scans:
+            matching = {selector for selector in self.runs or () if names_run(selector, scan.run)}
+            unused -= matching
+            seen.add(scan.run)
+            if matching or not self.runs:
+                yield scan.within(*self.frames) if self.frames else scan
+        if unused:
+            raise no_such_run(listing(sorted(unused)), seen)
 
     @cached_property
     def _manifest(self) -> dict[Path, Name]:

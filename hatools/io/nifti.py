@@ -79,11 +79,12 @@ def read(path: Path, mask: Grayordinates | None) -> Scan:
     require_memory(8 * frames * len(voxels), f"{path}: reading it", "Use a smaller mask.")
 
     def load() -> np.ndarray:
-        volumes = _open(path)[0].dataobj.reshape((*grid.shape, frames))
+        volumes = _open(path)[0].dataobj
         places = np.ravel_multi_index(voxels.T, grid.shape, order="F")
         data = np.empty((frames, len(voxels)), np.float32)
         for frame in range(frames):
-            data[frame] = volumes[..., frame].ravel("F")[places]
+            volume = volumes[..., frame] if frames > 1 else volumes[...]
+            data[frame] = volume.ravel("F")[places]
         return np.asfortranarray(data)
 
     space = mask if np.array_equal(grid.affine, mask.grid.affine) else None

@@ -94,7 +94,7 @@ def _records(text: str) -> list[tuple[int, str]]:
 def _split(line: str, separator: str) -> list[str]:
     if '"' in line:
         line = line.strip() if separator == WHITESPACE else line
-        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+        cells = next(csv.reader(io.StringIO(line), delimiter=separator, skipinitialspace=True))
     else:
         cells = line.split(None if separator == WHITESPACE else separator)
     return [cell.strip() for cell in cells]

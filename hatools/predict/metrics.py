@@ -1,9 +1,6 @@
-"""Scores of out-of-fold predictions. Arrays are subjects x columns: a score for each column.
+"""Scores of out-of-fold predictions. Arrays are subjects x columns: a score for each column."""
 
-`base` is what each subject's training fold predicts without the brain: its mean, or its
-covariates' fit. A fold's mean is low exactly when the left-out values are high, so r and AUC,
-which pool the folds, are taken after removing it.
-"""
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,22 +8,36 @@ ERRORS = ("mae", "mse", "rmse")
 """The metrics for which smaller is better."""
 
 
-def numeric(actual: np.ndarray, predicted: np.ndarray, base: np.ndarray) -> dict[str, np.ndarray]:
+class Predictions(NamedTuple):
+    predicted: np.ndarray
+    base: np.ndarray
+    """What the training fold predicts without the brain: its mean, or its covariates' fit."""
+    evidence: np.ndarray
+    """`predicted - base`, over its spread in the training fold.
+
+    r and AUC pool the folds, so they take this. A fold's mean is low exactly when its left-out
+    values are high, and its predictions are boldest when those values disagree with the rest.
+    Either would pull the scores of pure noise below chance.
+    """
+
+
+def numeric(actual: np.ndarray, found: Predictions) -> dict[str, np.ndarray]:
+    predicted = found.predicted
     mse = ((actual - predicted) ** 2).mean(axis=0)
     return {
         "mae": np.abs(actual - predicted).mean(axis=0),
         "mse": mse,
         "rmse": np.sqrt(mse),
-        "r": _correlation(actual - base, predicted - base),
+        "r": _correlation(actual - found.base, found.evidence),
         "r2": 1 - mse / actual.var(axis=0),
     }
 
 
-def two_class(actual: np.ndarray, predicted: np.ndarray, base: np.ndarray) -> dict[str, np.ndarray]:
+def two_class(actual: np.ndarray, found: Predictions) -> dict[str, np.ndarray]:
     """`actual` is 0 or 1, and a prediction above one half means 1."""
-    positive, right = actual == 1, (predicted > 0.5) == (actual == 1)
+    positive, right = actual == 1, (found.predicted > 0.5) == (actual == 1)
     recalls = [(right & side).sum(axis=0) / side.sum(axis=0) for side in (positive, ~positive)]
-    columns = zip(positive.T, (predicted - base).T, strict=True)
+    columns = zip(positive.T, found.evidence.T, strict=True)
     return {
         "auc": np.array([auc(*column) for column in columns]),
         "accuracy": right.mean(axis=0),

@@ -47,13 +47,16 @@ class Split:
     def to_coefficients(self) -> np.ndarray:
         return np.linalg.pinv(self.design[self.train])
 
-    def explained(self, training_values: np.ndarray, subjects: np.ndarray) -> np.ndarray:
-        """What the design, fitted to the training subjects' values, predicts for `subjects`."""
-        return self.design[subjects] @ (self.to_coefficients @ training_values)
+    def explained(self, training_values: np.ndarray) -> np.ndarray:
+        """What the design, fitted to the training subjects' values, predicts for everyone."""
+        return self.design @ (self.to_coefficients @ training_values)
+
+    def residuals(self, training_values: np.ndarray) -> np.ndarray:
+        return training_values - self.explained(training_values)[self.train]
 
 
 class Model(Protocol):
     def __init__(self, cohort: Cohort) -> None: ...
 
     def predict(self, split: Split, residuals: np.ndarray) -> np.ndarray:
-        """From training subjects x columns, free of the design, to test subjects x columns."""
+        """From training subjects x columns, free of the design, to all subjects x columns."""

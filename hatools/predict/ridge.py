@@ -37,14 +37,13 @@ def predict_by_kernel(kernel: np.ndarray, split: Split, residuals: np.ndarray) -
     """`kernel` is all subjects x training subjects. The design is regressed out of the features."""
     training = kernel[split.train]
     weights = dual_weights(training, split, residuals)
-    return (kernel[split.test] - split.explained(training, split.test)) @ weights
+    return (kernel - split.explained(training)) @ weights
 
 
 def dual_weights(kernel: np.ndarray, split: Split, residuals: np.ndarray) -> np.ndarray:
     """For each column, the weights under the penalty with the least leave-one-group-out error."""
     hat = split.design[split.train] @ split.to_coefficients
-    kernel = kernel - split.explained(kernel, split.train)
-    kernel -= split.explained(kernel.T, split.train).T
+    kernel = split.residuals(split.residuals(kernel).T)
     # Pushing the design's directions below zero sorts them first, to be dropped.
     values, vectors = np.linalg.eigh(kernel - (np.trace(kernel) + 1) * hat)
     free = slice(round(np.trace(hat)), None)

@@ -156,8 +156,7 @@ class _Result:
 def _out_of_fold(
     model: Model, problems: Sequence[_Problem], splits: Sequence[Split], task: str
 ) -> list[_Result]:
-    predicted = [np.full_like(problem.values, np.nan) for problem in problems]
-    bases = [np.full_like(problem.values, np.nan) for problem in problems]
+    found = [metrics.Predictions(*np.full((3, *p.values.shape), np.nan)) for p in problems]
     # Targets known for the same subjects share one fit.
     alike: dict[bytes, list[int]] = {}
     for number, problem in enumerate(problems):
@@ -173,23 +172,29 @@ def _out_of_fold(
                     f"{first.target.name}: a fold has only {len(split.train)} training subjects."
                 )
             values = np.hstack([problems[number].values[split.train] for number in numbers])
-            changes = model.predict(split, values - split.explained(values, split.train))
+            changes = model.predict(split, split.residuals(values))
             for number, change in zip(numbers, np.hsplit(changes, len(numbers)), strict=True):
-                training = problems[number].values[split.train]
-                by_class = problems[number].target.classes
-                base = training.mean(axis=0) if by_class else split.explained(training, split.test)
-                bases[number][split.test], predicted[number][split.test] = base, base + change
-    return [_score(*parts) for parts in zip(problems, predicted, bases, strict=True)]
+                _record(found[number], problems[number], split, change)
+    return [_score(*pair) for pair in zip(problems, found, strict=True)]
 
 
-def _score(problem: _Problem, predicted: np.ndarray, base: np.ndarray) -> _Result:
+def _record(found: metrics.Predictions, problem: _Problem, split: Split, change: np.ndarray) -> None:
+    training, test = problem.values[split.train], split.test
+    base = training.mean(axis=0) if problem.target.classes else split.explained(training)[test]
+    spread = change[split.train].std(axis=0)
+    found.base[test], found.predicted[test] = base, base + change[test]
+    found.evidence[test] = change[test] / np.where(spread > 1e-12 * training.std(axis=0), spread, np.inf)
+
+
+def _score(problem: _Problem, found: metrics.Predictions) -> _Result:
     score = metrics.two_class if problem.target.classes else metrics.numeric
-    actual, known_base = problem.values[problem.known], base[problem.known]
+    actual, known = problem.values[problem.known], metrics.Predictions(*(x[problem.known] for x in found))
+    base = known.base[:, :1]
     return _Result(
-        predicted[:, 0].copy(),
-        base[:, 0].copy(),
-        score(actual, predicted[problem.known], known_base),
-        score(actual[:, :1], known_base[:, :1], known_base[:, :1]),
+        found.predicted[:, 0].copy(),
+        found.base[:, 0].copy(),
+        score(actual, known),
+        score(actual[:, :1], metrics.Predictions(base, base, 0 * base)),
     )
 
 

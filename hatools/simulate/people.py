@@ -51,6 +51,9 @@ def make_people(count: int, relatedness: float, effect: float, seed: int) -> lis
         own = rng.standard_normal((2, DIMENSIONS))
         scores, upbringing = np.sqrt(_HERITABILITY) * shared + np.sqrt(1 - _HERITABILITY) * own
         traits = effect * scores + np.sqrt(1 - effect**2) * upbringing
+        # The sexes alternate, so that the smallest cohort has both.
+        if (traits[0] > 0) != number % 2:
+            scores[0], traits[0] = -scores[0], -traits[0]
         behavior: Row = {
             "Subject": str(100001 + number),
             "Family_ID": f"F{family + 1:04d}",

@@ -81,7 +81,9 @@ def searchlights(
             members.append(columns.start + near[np.nonzero(inside)[1]])
             distances.append(lengths[inside])
             sizes.append(inside.sum(axis=1))
-        tile_size = max(_TILE_COLUMNS, np.concatenate(sizes[first:]).mean() / 2)
+        # Big enough to multiply quickly, and never wider than a searchlight.
+        typical = np.concatenate(sizes[first:]).mean()
+        tile_size = np.clip(_TILE_COLUMNS, typical / 2, typical)
         groups = compact_groups(patch.points, ceil(len(patch.points) / tile_size))
         tiles += [columns.start + group for group in groups]
     discs = Ragged(np.concatenate(members), np.cumsum(np.concatenate([[0], *sizes])))

@@ -1,0 +1,48 @@
+PYTHON ?= python3
+VENV := .venv
+PEERS := benchmarks/work
+export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
+
+.PHONY: install test lint demo bench man clean
+.DELETE_ON_ERROR:
+
+install: $(VENV)/installed
+
+$(VENV)/installed: setup.py constraints.txt $(wildcard bin/* man/*.[15])
+	test -x $(VENV)/bin/pip || $(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet --constraint constraints.txt --editable '.[test]'
+	touch $@
+
+test: lint
+	$(VENV)/bin/pytest
+
+lint: install
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/mypy
+
+demo: demo/data/behavior.csv
+	$(MAKE) -C examples DATA=../demo/data OUT=../demo/results
+
+# Twelve subjects with four short runs: 1.8 GB, and as much again while the fit runs.
+demo/data/behavior.csv: | install
+	$(VENV)/bin/ha-simulate --subjects 12 --frames 100 --tr 2 --families 0 -o demo/data/
+
+# JOBS chooses some of the benchmarks; benchmarks/compare.py lists them.
+bench: install $(PEERS)/peers/installed $(PEERS)/optional-peers
+	$(VENV)/bin/python benchmarks/compare.py $(JOBS)
+
+$(PEERS)/peers/installed: benchmarks/peers/requirements.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --requirement $<
+	touch $@
+
+# Workbench and Python 2 come from conda-forge. Without them, their jobs are skipped.
+$(PEERS)/optional-peers:
+	-sh benchmarks/peers/install_optional.sh $(@D) && touch $@
+
+man:
+	$(VENV)/bin/python man/generate.py
+
+clean:
+	rm -rf demo $(PEERS) build dist

@@ -1,0 +1,196 @@
+"""Time hatools beside its peers, on the same data and two cores. Arguments choose the jobs."""
+
+import os
+import shlex
+import shutil
+import sys
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import inputs
+import numpy as np
+from inputs import SIDES, WORK
+from scipy import sparse
+from threadpoolctl import threadpool_info
+from timing import Timing, best, run, warm
+
+from hatools import api
+from hatools.cli import COMMANDS
+from hatools.standardize import zscored
+
+SCRIPTS = Path(__file__).parent / "peers"
+PYTHON, PYTHON2 = WORK / "peers/bin/python", WORK / "pymvpa/bin/python"
+WORKBENCH = shutil.which("wb_command", path=f"{WORK}/workbench/bin:{os.environ['PATH']}")
+XFM = WORK / "xfm.h5"
+
+
+class Result(NamedTuple):
+    job: str
+    peer: str
+    ours: Timing
+    theirs: Timing
+    target: float
+
+
+class Skipped(Exception):
+    pass
+
+
+@cache
+def cortical_fit(*options: str) -> Timing:
+    warm(runs := inputs.rest("Rest1"))
+    return best(["ha-fit", "--structures", "cortex", *options, *runs, "-o", XFM])
+
+
+def hyperalignment(radius: int, sample: int, runs: list[str]) -> Timing:
+    inputs.glasser()
+    inputs.searchlights(radius)
+    warm(runs)
+    script = PYTHON, SCRIPTS / "with_hyperalignment.py"
+    return run(*([*script, side, WORK, radius, sample, *runs] for side in SIDES)).as_printed()
+
+
+def fit() -> Iterator[Result]:
+    theirs = hyperalignment(5, 1000, inputs.rest("Rest1"))
+    yield Result("ha-fit, cortex, 10 subjects", "hyperalignment*", cortical_fit(), theirs, 20)
+
+
+def pymvpa() -> Iterator[Result]:
+    if not PYTHON2.exists():
+        raise Skipped("PyMVPA is not installed: it needs micromamba and swig")
+    inputs.searchlights(5)
+    inputs.profiles()
+    theirs = run(*([PYTHON2, SCRIPTS / "with_pymvpa.py", side, WORK, 150] for side in SIDES))
+    yield Result("ha-fit, cortex, 10 subjects", "PyMVPA*", cortical_fit(), theirs.as_printed(), 120)
+
+
+def template() -> Iterator[Result]:
+    path, known, new = WORK / "template.h5", inputs.movie()[:4], inputs.movie()[4:]
+    settings = "--features", "response", "--structures", "cortex", "--spacing", 0
+    run(["ha-fit", *settings, *known, "-o", path])
+    np.save(WORK / "template.npy", api.template_of(api.read_transforms(path)))
+    theirs = hyperalignment(5, 0, new)
+    warm(new)
+    ours = best(["ha-fit", "--template", path, *new, "-o", XFM])
+    job = f"--template --spacing 0, 4 subjects (r = {agreement(new[0]):.5f})"
+    yield Result(job, "searchlight_procrustes", ours, theirs, 6)
+
+
+def agreement(path: str) -> float:
+    """The mean correlation of a run aligned by us with the same run aligned by the peer."""
+    scans = api.read([path])
+    transform = sparse.block_diag([sparse.load_npz(WORK / f"peer-{side}-0.npz") for side in SIDES])
+    data = zscored(scans[0].load().T)[0][: transform.shape[0]]
+    theirs = zscored(transform.T.tocsr() @ data)[0]
+    ours = next(api.apply(scans, api.read_transforms(XFM))).load().T[: len(data)]
+    return float(np.vecdot(ours, theirs).mean() / data.shape[1])
+
+
+def radius() -> Iterator[Result]:
+    theirs = hyperalignment(10, 100, inputs.rest("Rest1"))
+    yield Result("--radius 10", "hyperalignment*", cortical_fit("--radius", "10"), theirs, 30)
+
+
+def parcels() -> Iterator[Result]:
+    inputs.glasser()
+    ours = cortical_fit("--scheme", "parcels")
+    theirs = run([PYTHON, SCRIPTS / "with_fmralign.py", WORK, *inputs.rest("Rest1")])
+    yield Result("--scheme parcels", "fmralign", ours, theirs, 3)
+
+
+def apply() -> Iterator[Result]:
+    runs, folder = inputs.rest("Rest2"), WORK / "aligned"
+    run(["ha-fit", *inputs.rest("Rest1"), "-o", XFM])
+    outputs = [folder / Path(path).name for path in runs]
+    triples = list(zip(runs, transforms := inputs.sparse_transforms(XFM), outputs, strict=True))
+    warm([*runs, XFM])
+    ours = best(["ha-apply", XFM, *runs, "-o", f"{folder}/"])
+    warm([*runs, *transforms])
+    halves = ([path for triple in triples[half::2] for path in triple] for half in (0, 1))
+    theirs = best(*([PYTHON, SCRIPTS / "apply_with_scipy.py", *half] for half in halves))
+    shutil.rmtree(folder)
+    yield Result("ha-apply, 10 runs", "nibabel + scipy.sparse", ours, theirs, 3)
+
+
+def parcellate() -> Iterator[Result]:
+    if not WORKBENCH:
+        raise Skipped("wb_command is not installed")
+    atlas, work, tool = (shlex.quote(str(path)) for path in (inputs.glasser(), WORK, WORKBENCH))
+
+    def workbench(name: int, runs: list[str]) -> list[str]:
+        series = f"{work}/{name}.ptseries.nii"
+        steps = f'{tool} -cifti-parcellate "$run" {atlas} COLUMN {series}; '
+        steps += f"{tool} -cifti-correlation {series} {work}/{name}.pconn.nii"
+        return ["sh", "-ec", f"for run; do {steps}; done", "sh", *runs]
+
+    for runs, target in ((inputs.rest(), 5), (inputs.rest()[:1], 1)):
+        warm(runs)
+        pipe = f'ha-parcellate --atlas {atlas} "$@" | ha-connectome -o {work}/connectomes.h5'
+        ours = best(["sh", "-c", pipe, "sh", *runs], tries=3)
+        theirs = best(*(workbench(n, runs[n::2]) for n in range(min(2, len(runs)))), tries=3)
+        job = f"ha-parcellate | ha-connectome, {len(runs)} of 438 MB"
+        yield Result(job, "wb_command", ours, theirs, target)
+
+
+def statistics() -> Iterator[Result]:
+    script = PYTHON, SCRIPTS / "statistics_with_numpy.py"
+    path, _ = inputs.connectomes(25)
+    ours = best(["ha-i2c2", path, "--runs", "run-0,run-1,run-2,run-3", "--permutations", 10_000])
+    theirs = run([*script, "resample_each_time", path]).as_printed()
+    yield Result("ha-i2c2, 100 scans, 10,000 permutations", "NumPy*", ours, theirs, 100)
+
+    path, table = inputs.connectomes(900)
+    for command, job, peer in (
+        (["ha-i2c2"], ["i2c2_table", path], "NumPy, estimates only"),
+        (["ha-fingerprint"], ["fingerprint", path], "NumPy"),
+        (
+            ["ha-predict", "--behavior", table, "--target", "trait"],
+            ["predict", path, table],
+            "scikit-learn",
+        ),
+    ):
+        warm([path])
+        yield Result(
+            f"{command[0]}, 900 x 4", peer, best([*command, path]), best([*script, *job]), 2
+        )
+
+
+def start() -> Iterator[Result]:
+    ours = max(best([f"ha-{name}", "--help"], tries=5) for name in COMMANDS)
+    theirs = best([sys.executable, "-c", "import numpy"], tries=10)
+    yield Result("slowest --help", "import numpy", ours, theirs, 1 / 1.5)
+
+
+def threads() -> Iterator[Result]:
+    ours, theirs = cortical_fit(), cortical_fit("--threads", "1")
+    yield Result("ha-fit, cortex, two threads", "one thread", ours, theirs, 1.7)
+
+
+JOBS = (fit, pymvpa, template, radius, parcels, apply, parcellate, statistics, start, threads)
+
+
+def main() -> None:
+    jobs = {job.__name__: job for job in JOBS}
+    if unknown := set(sys.argv[1:]) - set(jobs):
+        sys.exit(f"no such job: {', '.join(unknown)}. There are: {', '.join(jobs)}")
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
+    os.environ["OMP_NUM_THREADS"] = "2"
+    print("BLAS kernels:", {library.get("architecture") for library in threadpool_info()})
+    print("* timed on a random sample of searchlights or resamples, and scaled up\n")
+    print("| Job | Against | hatools | Peer | Ratio | Target |\n|---|---|---|---|---|---|")
+    for name in sys.argv[1:] or jobs:
+        try:
+            for job, peer, ours, theirs, target in jobs[name]():
+                sides = (f"{t.seconds:,.2f} s, {t.peak_bytes / 1e9:.2f} GB" for t in (ours, theirs))
+                ratios = f"{theirs.seconds / ours.seconds:.1f}x", f"{target:.3g}x"
+                cells = job.replace("|", "\\|"), peer, *sides, *ratios
+                print(f"| {' | '.join(cells)} |", flush=True)
+        except Skipped as reason:
+            print(f"| {name} | skipped: {reason} | | | | |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

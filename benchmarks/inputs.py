@@ -1,0 +1,110 @@
+"""The benchmark's simulated data, made once and kept in the working folder."""
+
+import subprocess
+from pathlib import Path
+
+import numpy as np
+from scipy import sparse
+
+from hatools import api
+from hatools.align.features import extract
+from hatools.align.plan import connectivity_targets
+from hatools.scan import Frames, Scan
+from hatools.space import hcp
+from hatools.space.geometry import patches
+from hatools.space.layout import Columns
+from hatools.space.neighbourhoods import disjoint
+from hatools.transform import Plan
+
+WORK = Path(__file__).parent / "work"
+SIDES = ("left", "right")
+
+
+def simulated(name: str, *options: str) -> list[str]:
+    folder = WORK / name
+    if not folder.exists():
+        subprocess.run(["ha-simulate", *options, "--seed", "7", "-o", f"{folder}/"], check=True)
+    return sorted(map(str, folder.glob("*.nii")))
+
+
+def rest(run: str = "") -> list[str]:
+    """Full-size runs: two each of ten subjects."""
+    return [p for p in simulated("rest", "--runs", "Rest1_LR,Rest2_LR") if run in p]
+
+
+def movie() -> list[str]:
+    return simulated("movie", "--time-locked", "--runs", "1", "--subjects", "8")
+
+
+def glasser() -> Path:
+    """The atlas as a dlabel file for Workbench, and as an array for the scripts."""
+    import nibabel as nib
+
+    path = WORK / "glasser.dlabel.nii"
+    labels = np.load(hcp.data_file("mmp_1.0.npz"))["map_all"][: hcp.cortex().size]
+    np.save(WORK / "glasser.npy", labels)
+    table = {key: (f"parcel {key}" if key else "???", (0, 0, 0, 1)) for key in range(361)}
+    brain = nib.load(rest()[0]).header.get_axis(1)[: len(labels)]
+    axes = nib.cifti2.LabelAxis(["glasser"], table), brain
+    nib.Cifti2Image(labels[None].astype(np.float32), axes).to_filename(path)
+    return path
+
+
+def searchlights(radius: int) -> None:
+    """One disc on every vertex, for the peers."""
+    for side, (patch, _) in zip(SIDES, patches(hcp.cortex(), {}), strict=True):
+        path, members, distances = WORK / f"searchlights-{side}-{radius}.npz", [], []
+        if path.exists():
+            continue
+        for centres in np.array_split(np.arange(len(patch.points)), 200):
+            near, lengths = patch.distances(centres, radius)
+            members += [near[row <= radius] for row in lengths]
+            distances += [row[row <= radius] for row in lengths]
+        bounds = np.cumsum([0, *map(len, members)])
+        np.savez(
+            path,
+            members=np.concatenate(members),
+            distances=np.concatenate(distances),
+            bounds=bounds,
+        )
+
+
+def profiles() -> None:
+    """Each hemisphere's subjects x targets x vertices, for PyMVPA."""
+    space = hcp.cortex()
+    plan = Plan(space, disjoint([np.arange(space.size)]), connectivity_targets(space))
+    values = np.stack([extract([scan], plan).values.T for scan in api.read(rest("Rest1"))])
+    for side, (_, columns) in zip(SIDES, space, strict=True):
+        np.save(WORK / f"profiles-{side}.npy", values[:, :, columns])
+
+
+def sparse_transforms(path: Path) -> list[str]:
+    """Our transforms as SciPy matrices, so that the peer does the same arithmetic."""
+    fitted, paths = api.read_transforms(path), []
+    for transform in fitted.subjects:
+        paths.append(str(WORK / f"sparse-{transform.subject}.npz"))
+        sparse.save_npz(paths[-1], api.as_matrix(fitted, transform.subject), compressed=False)
+    return paths
+
+
+def connectomes(subjects: int) -> tuple[str, str]:
+    """Four 360 x 360 connectomes a subject, and a table with a trait to predict."""
+    path, table = WORK / f"connectomes-{subjects}.h5", WORK / f"traits-{subjects}.csv"
+    if not path.exists():
+        rng = np.random.default_rng(7)
+        common, change = rng.standard_normal((2, 360, 12))
+        traits = rng.standard_normal(subjects)
+
+        def scans():
+            for subject, trait in enumerate(traits):
+                loadings = common + 0.1 * trait * change + 0.3 * rng.standard_normal(common.shape)
+                for run in range(4):
+                    series = rng.standard_normal((200, 12)) @ loadings.T
+                    series = (series + 4 * rng.standard_normal(series.shape)).astype(np.float32)
+                    yield Scan(
+                        str(subject), f"run-{run}", Columns(360), Frames.whole(200), series.view
+                    )
+
+        table.write_text("Subject,trait\n" + "".join(f"{n},{t}\n" for n, t in enumerate(traits)))
+        api.write(api.connectomes(scans()), path)
+    return str(path), str(table)

@@ -1,0 +1,191 @@
+"""The commands' work, from Python.
+
+Filters take scans and give an iterator of scans, and nothing is read until `Scan.load` is
+called. Statistics give rows, as dictionaries with the commands' columns.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hatools.align import apply as applying
+from hatools.align import fit as fitting
+from hatools.align.device import choose_device
+from hatools.align.maps import TiledForm
+from hatools.align.plan import Anatomy
+from hatools.align.scratch import Scratch
+from hatools.connectome import parcellate as parcellating
+from hatools.connectome.connectivity import connectomes
+from hatools.errors import HatoolsError
+from hatools.evaluate import i2c2 as reliability
+from hatools.evaluate.edges import gather_edges
+from hatools.evaluate.fingerprint import identify
+from hatools.evaluate.isc import agreement
+from hatools.evaluate.resampling import Resampling
+from hatools.io import gifti, transform_file
+from hatools.io.atlas_file import read_atlas
+from hatools.io.atomic import atomic_file, working_folder
+from hatools.io.behavior import BehaviorTables, Request
+from hatools.io.inputs import Reader
+from hatools.io.outputs import write_scans as write
+from hatools.names import subject_key
+from hatools.parallel import set_threads
+from hatools.predict.validate import Validation, cross_validate
+from hatools.scan import Scan
+from hatools.traits import Row
+from hatools.transform import FitSettings, Transforms
+
+__all__ = [
+    "FitSettings",
+    "HatoolsError",
+    "Scan",
+    "Validation",
+    "apply",
+    "as_matrix",
+    "connectomes",
+    "fingerprint",
+    "fit",
+    "i2c2",
+    "isc",
+    "parcellate",
+    "predict",
+    "read",
+    "read_transforms",
+    "set_threads",
+    "template_of",
+    "write",
+]
+
+Name = str | Path
+
+
+def read(
+    paths: Iterable[Name],
+    pattern: str | None = None,
+    manifest: Name | None = None,
+    mask: Name | None = None,
+    frames: tuple[int, int | None] | None = None,
+) -> list[Scan]:
+    """The files' scans, in order of subject and run."""
+    paths = [paths] if isinstance(paths, str | Path) else list(paths)
+    if not paths and not manifest:
+        raise HatoolsError("there are no files to read.")
+    reader = Reader(
+        pattern, Path(manifest) if manifest else None, Path(mask) if mask else None, frames
+    )
+    return list(reader.read(paths))
+
+
+def read_transforms(path: Name) -> Transforms:
+    return transform_file.read(Path(path))
+
+
+def fit(
+    scans: Iterable[Scan],
+    output: Name,
+    settings: FitSettings | Transforms = FitSettings(),
+    train: Sequence[str] = (),
+    surfaces: Sequence[Name] = (),
+    force: bool = False,
+    device: str = "auto",
+) -> Transforms:
+    """Write a transform file and return it. An earlier fit as `settings` gives the template."""
+    scans, output = list(scans), Path(output)
+    inputs = [source for scan in scans for source in scan.sources]
+    inputs += [settings.source] if isinstance(settings, Transforms) else []
+    with ExitStack() as stack:
+        path, _ = stack.enter_context(atomic_file(output, inputs))
+        scratch = stack.enter_context(Scratch(stack.enter_context(working_folder(output, None))))
+        job = fitting.Job(
+            scratch, [train] if isinstance(train, str) else train, force, choose_device(device)
+        )
+        if isinstance(settings, Transforms):
+            fitted = fitting.fit_to_template(scans, settings, job)
+        else:
+            names, cortex = (settings.atlas, settings.target_atlas), settings.structures == "cortex"
+            atlases = (read_atlas(name, cortex) if name else None for name in names)
+            anatomy = Anatomy(gifti.read_surfaces(list(map(Path, surfaces))), *atlases)
+            fitted = fitting.fit(scans, settings, anatomy, job)
+        transform_file.write(fitted, path)
+    return read_transforms(output)
+
+
+def apply(scans: Iterable[Scan], transforms: Transforms, **settings: Any) -> Iterator[Scan]:
+    """As `ha-apply`. The settings are `reverse`, `to` and `zscore`."""
+    return applying.apply(scans, [transforms], applying.ApplySettings(**settings))
+
+
+def parcellate(
+    scans: Iterable[Scan], atlas: Name = "glasser", zscore: bool = False, min_coverage: float = 0.5
+) -> Iterator[Scan]:
+    return parcellating.parcellate(scans, read_atlas(atlas), zscore, min_coverage)
+
+
+def i2c2(
+    scans: Iterable[Scan],
+    runs: Sequence[Sequence[str]] = (),
+    resampling: Resampling = Resampling(),
+    **estimator: bool,
+) -> list[Row]:
+    """As `ha-i2c2`. The estimator's options are `twoway` and `symmetric`."""
+    edges = gather_edges(list(scans))
+    return reliability.i2c2(edges, runs, reliability.Estimator(**estimator), resampling)
+
+
+def fingerprint(
+    scans: Iterable[Scan],
+    database: str | None = None,
+    query: str | None = None,
+    resampling: Resampling = Resampling(),
+) -> list[Row]:
+    return [
+        pair.summary(resampling) for pair in identify(gather_edges(list(scans)), database, query)
+    ]
+
+
+def predict(
+    scans: Iterable[Scan],
+    behavior: Sequence[Name],
+    targets: Sequence[str],
+    validation: Validation = Validation(),
+    **columns: Any,
+) -> list[Row]:
+    """As `ha-predict`. The other options are `covariates`, `groups`, `id_column` and `missing`."""
+    tables = BehaviorTables(Request(list(map(Path, behavior)), targets, **columns))
+    edges = gather_edges(list(scans))
+    outcomes = cross_validate(edges, tables.for_subjects(list(edges.rows_by_subject())), validation)
+    return [row for outcome in outcomes for row in outcome.summary]
+
+
+def isc(scans: Iterable[Scan], features: str = "response", window: int = 6) -> list[Row]:
+    return [run.summary() for run in agreement(list(scans), features, window)]
+
+
+def as_matrix(transforms: Transforms, subject: str) -> Any:
+    """A subject's map as a sparse `W`, in the order of `transforms.space`: `aligned = data @ W.T`."""
+    from scipy import sparse
+
+    known = {subject_key(transform.subject): transform for transform in transforms.subjects}
+    if subject_key(subject) not in known or transforms.tiling is None:
+        raise HatoolsError(f"{transforms.source}: has no sparse transform for subject '{subject}'.")
+    inner = (
+        TiledForm(transforms.tiling).sparse(known[subject_key(subject)].load()["values"]).tocoo()
+    )
+    columns, size = transforms.columns.astype(np.int32), transforms.space.size
+    passing = np.ones(size, np.float32)
+    passing[columns] = 0
+    placed = sparse.csr_array((inner.data, (columns[inner.row], columns[inner.col])), (size, size))
+    return placed + sparse.diags_array(passing)
+
+
+def template_of(transforms: Transforms) -> np.ndarray:
+    """The template, rows x the columns of `transforms.space`, with zeros where none is aligned."""
+    if transforms.template is None:
+        raise HatoolsError(f"{transforms.source}: holds no template.")
+    values = transforms.template.load()
+    result = np.zeros((transforms.space.size, values.shape[1]), np.float32)
+    result[transforms.columns] = values
+    return result.T

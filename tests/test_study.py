@@ -1,0 +1,82 @@
+"""The study's five lines, the example Makefile, and the same work from Python."""
+
+import ast
+import os
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import ROOT, patch, run, save_atlas, save_movie, table
+
+from hatools import api
+
+
+def test_the_readme_study_on_a_whole_brain():
+    run(
+        "ha-simulate --subjects 8 --frames 30 --families 0 --runs Rest1_LR,Rest2_LR,Rest2_RL --behavior hcp.csv -o ./"
+    )
+    (lines,) = re.findall(r"```sh\n(ha-fit .*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+    printed = run(f"set -e\n{lines}").stdout
+    assert "Rest2_LR,Rest2_RL\t8\t" in printed and "shared-transform" in printed
+    assert "PMAT24_A_CR\tridge\t8\tmae" in printed and "Gender\tridge\t8\tauc" in printed
+
+
+def test_the_example_makefile_redoes_only_what_changed():
+    save_atlas("atlas.nii", np.arange(300) // 30 + 1, patch(300))
+    run(
+        "ha-simulate --like atlas.nii --subjects 8 --frames 40 --runs Rest1_LR,Rest2_LR --families 0 -o 'my data/'"
+    )
+    here = Path.cwd()
+    make = f"make -C {ROOT}/examples -j2 DATA='{here}/my data' OUT={here}/out ATLAS={here}/atlas.nii TARGETS=BMI"
+
+    def commands(touched=None):
+        if touched:
+            os.utime(here / "my data" / touched)
+        return re.findall(r"^ha-\w+", run(make).stdout, re.MULTILINE)
+
+    assert commands().count("ha-apply") == 16
+    direct = table("ha-parcellate --zscore --atlas atlas.nii my*/*.nii | ha-connectome | ha-i2c2")
+    assert table("cat out/unaligned.i2c2.tsv") == direct
+    assert table("cat out/aligned.i2c2.tsv")[0]["design"] == "training-run"
+    assert commands() == []
+    assert commands("behavior.csv") == ["ha-predict"] * 2
+    redone = commands("100002_Rest2_LR.dtseries.nii")
+    assert [redone.count(f"ha-{name}") for name in ("fit", "apply", "parcellate")] == [0, 1, 1]
+    redone = commands("100002_Rest1_LR.dtseries.nii")
+    assert [redone.count(f"ha-{name}") for name in ("fit", "apply", "parcellate")] == [1, 16, 1]
+    run("rm my*/100008*")
+    commands()
+    assert table("cat out/aligned.i2c2.tsv")[0]["subjects"] == 7
+
+
+def test_python_gives_what_the_commands_give():
+    brain = patch(60)
+    save_movie(brain)
+    save_atlas("atlas.nii", np.arange(60) // 10 + 1, brain)
+    run("ha-fit --train run-1 s*.nii -o x.h5")
+    run("ha-apply x.h5 s*.nii | ha-parcellate --atlas atlas.nii | ha-connectome -o c.h5")
+    Path("b.csv").write_text("Subject,y\n" + "".join(f"s{n},{n**2}\n" for n in range(1, 6)))
+    scans = api.read(Path().glob("s*.nii"))
+    aligned = list(api.apply(scans, api.fit(scans, "y.h5", train=["run-1"])))
+    connectomes = list(api.connectomes(api.parcellate(aligned, "atlas.nii")))
+    for rows, line in (
+        (api.isc(aligned), "ha-apply x.h5 s*.nii | ha-isc"),
+        (api.i2c2(connectomes), "ha-i2c2 c.h5"),
+        (api.fingerprint(connectomes), "ha-fingerprint c.h5"),
+        (api.predict(connectomes, ["b.csv"], ["y"]), "ha-predict c.h5 --behavior b.csv --target y"),
+    ):
+        assert rows[0] == pytest.approx(table(line)[0], nan_ok=True)
+
+
+def test_imports_run_one_way():
+    layers = {"cli": 4, "api": 4, "report": 3, "io": 3}
+    layers |= dict.fromkeys(["align", "clean", "connectome", "evaluate", "predict", "simulate"], 2)
+    for path in (ROOT / "hatools").rglob("*.py"):
+        own = path.relative_to(ROOT / "hatools").parts[0].removesuffix(".py")
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("hatools."):
+                assert layers.get(node.module.split(".")[1], 1) <= layers.get(own, 1), (
+                    path,
+                    node.module,
+                )
