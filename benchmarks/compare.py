@@ -5,7 +5,7 @@ import shlex
 import shutil
 import sys
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -106,10 +106,16 @@ def apply() -> Iterator[Result]:
     outputs = [folder / Path(path).name for path in runs]
     triples = list(zip(runs, transforms := inputs.sparse_transforms(XFM), outputs, strict=True))
     warm([*runs, XFM])
-    ours = best(["ha-apply", XFM, *runs, "-o", f"{folder}/"])
+    # Each try starts with the last one's outputs just removed.
+    fresh = partial(run, ["sh", "-c", 'rm -rf "$0"; mkdir "$0"', folder])
+    ours = best(["ha-apply", XFM, *runs, "-o", f"{folder}/"], before=fresh, tries=3)
     warm([*runs, *transforms])
     halves = ([path for triple in triples[half::2] for path in triple] for half in (0, 1))
-    theirs = best(*([PYTHON, SCRIPTS / "apply_with_scipy.py", *half] for half in halves))
+    theirs = best(
+        *([PYTHON, SCRIPTS / "apply_with_scipy.py", *half] for half in halves),
+        before=fresh,
+        tries=3,
+    )
     shutil.rmtree(folder)
     yield Result("ha-apply, 10 runs", "nibabel + scipy.sparse", ours, theirs, 3)
 

@@ -4,7 +4,7 @@ import json
 import os
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 # A child inherits its parent's peak memory, so each command is started by a small process.
@@ -53,5 +53,11 @@ def run(*commands: Sequence[object]) -> Timing:
     return Timing(max(seconds), max(peaks) * (1 if sys.platform == "darwin" else 1024), printed)
 
 
-def best(*commands: Sequence[object], tries: int = 2) -> Timing:
-    return min(run(*commands) for _ in range(tries))
+def best(
+    *commands: Sequence[object], tries: int = 2, before: Callable[[], object] = object
+) -> Timing:
+    timings = []
+    for _ in range(tries):
+        before()
+        timings.append(run(*commands))
+    return min(timings)

@@ -18,8 +18,8 @@ from hatools.space.matching import ABSENT, Mismatch, describe_absent, locate
 from hatools.standardize import cache_blocks, zscore, zscored
 from hatools.transform import SubjectTransform, Transforms
 
-# Mapping part of a run at a time spares a second copy of the whole.
-_FRAMES_AT_ONCE = 400
+# Mapping part of a run at a time spares a second copy of the whole, and keeps a tile in cache.
+_FRAMES_AT_ONCE = 240
 
 
 @dataclass(frozen=True)

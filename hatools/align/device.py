@@ -1,5 +1,6 @@
 """Where the kernel runs. NumPy and torch share most spellings; the rest are here."""
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -22,6 +23,8 @@ class Device:
     xp: Any = np
     batch_values = 100_000
     """Values in a batch of small matrices: few enough to stay in cache."""
+    largest_iterated = 128
+    """The size above which decomposing a matrix beats iterating on it."""
 
     def put(self, array: np.ndarray) -> Array:
         return array
@@ -52,6 +55,7 @@ class TorchDevice(Device):
     """A torch device, which brings its own parallelism."""
 
     batch_values = 16_000_000
+    largest_iterated = sys.maxsize
 
     def __init__(self, name: str) -> None:
         import torch

@@ -1,8 +1,8 @@
-"""Polar factors of many matrices at once, by matrix products alone.
+"""Polar factors of many matrices at once.
 
 The scaled Newton-Schulz step `X <- X (a I - b X'X)` keeps the singular vectors and drives every
-singular value to one. It is several times faster than an SVD, cannot fail to converge with an
-error, and suits a GPU.
+singular value to one. For searchlights it is several times faster than an SVD, and it suits a
+GPU. On a CPU, large matrices go quicker by an eigendecomposition.
 """
 
 from functools import cache
@@ -45,13 +45,10 @@ def polar(
     `further` bounds, the directions of any below it come out too short.
     """
     xp = device.xp
-    spare, factor = xp.empty_like(batch), xp.empty_like(batch)
-    for a, b in _schedule(smallest):
-        xp.multiply(batch, -b, out=spare)
-        xp.matmul(spare.mT, batch, out=factor)
-        add_to_diagonal(factor, a)
-        xp.matmul(batch, factor, out=spare)
-        batch, spare = spare, batch
+    if batch.shape[-1] > device.largest_iterated and further == _FURTHER_BOUNDS:
+        batch = _by_eigenvectors(batch, device)
+    else:
+        batch = _iterate(batch, device, smallest)
     if further:
         size = batch.shape[-1]
         shortfall = (1 - xp.linalg.vecdot(batch, batch)).sum(-1)
@@ -59,3 +56,24 @@ def polar(
         if unfinished.any():
             batch[unfinished] = polar(batch[unfinished], device, further[0], further[1:])
     return batch
+
+
+def _iterate(batch: Array, device: Device, smallest: float) -> Array:
+    xp = device.xp
+    spare, factor = xp.empty_like(batch), xp.empty_like(batch)
+    for a, b in _schedule(smallest):
+        xp.multiply(batch, -b, out=spare)
+        xp.matmul(spare.mT, batch, out=factor)
+        add_to_diagonal(factor, a)
+        xp.matmul(batch, factor, out=spare)
+        batch, spare = spare, batch
+    return batch
+
+
+def _by_eigenvectors(batch: Array, device: Device) -> Array:
+    """`X (X'X)^(-1/2)`. The square needs float64, and even so the faintest directions fall short."""
+    xp = device.xp
+    exact = xp.asarray(batch, dtype=xp.float64)
+    squares, vectors = xp.linalg.eigh(exact.mT @ exact)
+    left = exact @ (vectors * (abs(squares) + 1e-16)[:, None, :] ** -0.5)
+    return xp.asarray(left, dtype=xp.float32) @ xp.asarray(vectors, dtype=xp.float32).mT

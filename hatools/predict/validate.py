@@ -178,17 +178,24 @@ def _out_of_fold(
     return [_score(*pair) for pair in zip(problems, found, strict=True)]
 
 
-def _record(found: metrics.Predictions, problem: _Problem, split: Split, change: np.ndarray) -> None:
+def _record(
+    found: metrics.Predictions, problem: _Problem, split: Split, change: np.ndarray
+) -> None:
     training, test = problem.values[split.train], split.test
     base = training.mean(axis=0) if problem.target.classes else split.explained(training)[test]
     spread = change[split.train].std(axis=0)
     found.base[test], found.predicted[test] = base, base + change[test]
-    found.evidence[test] = change[test] / np.where(spread > 1e-12 * training.std(axis=0), spread, np.inf)
+    found.evidence[test] = change[test] / np.where(
+        spread > 1e-12 * training.std(axis=0), spread, np.inf
+    )
 
 
 def _score(problem: _Problem, found: metrics.Predictions) -> _Result:
     score = metrics.two_class if problem.target.classes else metrics.numeric
-    actual, known = problem.values[problem.known], metrics.Predictions(*(x[problem.known] for x in found))
+    actual, known = (
+        problem.values[problem.known],
+        metrics.Predictions(*(x[problem.known] for x in found)),
+    )
     base = known.base[:, :1]
     return _Result(
         found.predicted[:, 0].copy(),

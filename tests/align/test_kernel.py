@@ -67,12 +67,15 @@ def test_badly_conditioned_profiles_agree_with_the_reference(distances, rows):
 
 
 @pytest.mark.parametrize("smallest", [1e-2, 1e-5, 1e-7])
-def test_rotations_are_orthogonal_whatever_the_spectrum(smallest):
+@pytest.mark.parametrize("size", [48, 200])
+def test_rotations_are_orthogonal_and_optimal_whatever_the_spectrum(smallest, size):
     rng = np.random.default_rng(0)
-    left, right = np.linalg.qr(rng.standard_normal((2, 50, 48, 48)))[0]
-    cross = (left * np.geomspace(1, smallest, 48) @ right).astype(np.float32)
-    maps = procrustes(cross, CPU)
-    assert np.abs(maps @ maps.mT - np.eye(48)).max() < 2e-3
+    left, right = np.linalg.qr(rng.standard_normal((2, 30, size, size)))[0]
+    cross = (left * np.geomspace(1, smallest, size) @ right).astype(np.float32)
+    maps = procrustes(cross.copy(), CPU)
+    assert np.abs(maps @ maps.mT - np.eye(size)).max() < 2e-3
+    expected = [reference.procrustes(np.eye(size), matrix) for matrix in cross]
+    assert np.median(np.abs(maps - expected).max(axis=(1, 2))) < 1e-3
 
 
 def test_no_data_gives_the_identity():
