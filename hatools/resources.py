@@ -9,7 +9,9 @@ from pathlib import Path
 from hatools.errors import HatoolsError
 
 _CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+# Less than a dense run, which would add to the peak if it were kept.
+_LARGEST_KEPT = 200_000_000
 
 
 def default_threads() -> int:
@@ -40,7 +42,7 @@ def keep_freed_memory() -> None:
     costs as much as the arithmetic on them. This changes the whole process, so it is for commands.
     """
     if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "mallopt"):
-        libc.mallopt(_M_MMAP_MAX, 0)
+        libc.mallopt(_M_MMAP_THRESHOLD, _LARGEST_KEPT)
         libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
 
 

@@ -18,8 +18,8 @@ from hatools.space.matching import ABSENT, Mismatch, describe_absent, locate
 from hatools.standardize import cache_blocks, zscore, zscored
 from hatools.transform import SubjectTransform, Transforms
 
-# Mapping part of a run at a time spares a second copy of the whole, and keeps a tile in cache.
-_FRAMES_AT_ONCE = 240
+# Runs are mapped in pieces this long, so that the inputs of a tile stay in cache.
+_PIECE_FRAMES = 240
 
 
 @dataclass(frozen=True)
@@ -155,40 +155,56 @@ def _match(file: Transforms, space: Space) -> np.ndarray:
 def _map_scan(
     scan: Scan, columns: np.ndarray, maps: Sequence[Callable[[], Map]], standardize: bool
 ) -> np.ndarray:
-    series, live = _own_copy(scan, standardize)
-    # A dead column lends nothing to its neighbours, and stays as it is.
-    live = live[columns] & (columns != ABSENT)
+    data, live, (kept_columns, kept) = _prepare(scan, columns, standardize)
     tally(DEAD_COLUMNS, int((~live & (columns != ABSENT)).sum()), str(scan))
-    frames = series.shape[1]
-    for restore in maps:
-        for part in chunks(frames, ceil(frames / ceil(frames / _FRAMES_AT_ONCE))):
-            _map_in_place(restore(), series[:, part], columns, live)
-    if standardize:
-        for_each(lambda part: zscore(series[part]), cache_blocks(*series.shape))
-    return series.T
+    for restore in maps[:-1]:
+        restore().apply(data.copy(), partial(_store, data))
+        data[:, ~live] = 0
+    frames, width = scan.shape
+    result = np.empty((width, frames), np.float32)
+    result[kept_columns] = kept
 
-
-def _own_copy(scan: Scan, standardize: bool) -> tuple[np.ndarray, np.ndarray]:
-    """Columns x rows that may be changed, and which columns are live."""
-    if standardize:
-        return zscored(scan.load().T)
-    values = np.array(scan.load().T, order="C")
-    low, high = values.min(axis=1), values.max(axis=1)
-    return values, np.isfinite(low) & np.isfinite(high) & ((high > low) | (scan.kind == "maps"))
-
-
-def _map_in_place(
-    transform: Map, series: np.ndarray, columns: np.ndarray, live: np.ndarray
-) -> None:
-    data = np.empty((len(columns), series.shape[1]), np.float32)
-
-    def gather(part: slice) -> None:
-        data[part] = series[columns[part]]
-
-    def deliver(part: slice, block: np.ndarray) -> None:
+    def deliver(part: slice, pieces: np.ndarray) -> None:
+        block = pieces.swapaxes(0, 1).reshape(pieces.shape[1], -1)[:, :frames]
+        if standardize:
+            zscore(block)
         rows = slice(None) if live[part].all() else live[part]
-        series[columns[part][rows]] = block[rows]
+        result[columns[part][rows]] = block[rows]
 
-    for_each(gather, cache_blocks(*data.shape))
-    data[~live] = 0
-    transform.apply(data, deliver)
+    maps[-1]().apply(data, deliver)
+    return result.T
+
+
+def _store(data: np.ndarray, part: slice, pieces: np.ndarray) -> None:
+    data[:, part] = pieces
+
+
+def _prepare(
+    scan: Scan, columns: np.ndarray, standardize: bool
+) -> tuple[np.ndarray, np.ndarray, tuple[np.ndarray, np.ndarray]]:
+    """What to map, as pieces x columns x frames; which columns are live; and those to keep as they are.
+
+    A dead column lends nothing to its neighbours, and is kept like one that the fit left out.
+    """
+    series = scan.load().T
+    frames = series.shape[1]
+    pieces = chunks(frames, ceil(frames / ceil(frames / _PIECE_FRAMES)))
+    data = np.empty((len(pieces), len(columns), pieces[0].stop), np.float32)
+    data[-1, :, pieces[-1].stop - pieces[-1].start :] = 0
+    live = columns != ABSENT
+
+    def fill(part: slice) -> None:
+        block = series[columns[part]]
+        live[part] &= zscore(block) if standardize else _has_data(block, scan)
+        block[~live[part]] = 0
+        for into, piece in zip(data, pieces, strict=True):
+            into[part, : piece.stop - piece.start] = block[:, piece]
+
+    for_each(fill, cache_blocks(len(columns), frames))
+    others = np.setdiff1d(np.arange(len(series)), columns[live], assume_unique=True)
+    return data, live, (others, zscored(series, others)[0] if standardize else series[others])
+
+
+def _has_data(block: np.ndarray, scan: Scan) -> np.ndarray:
+    low, high = block.min(axis=1), block.max(axis=1)
+    return np.isfinite(low) & np.isfinite(high) & ((high > low) | (scan.kind == "maps"))

@@ -35,8 +35,8 @@ class Device:
     def zeros(self, *shape: int) -> Array:
         return np.zeros(shape, np.float32)
 
-    def take(self, array: Array, rows: Array) -> Array:
-        return array.take(rows, axis=0, mode="clip")
+    def take(self, array: Array, rows: Array, axis: int = 0) -> Array:
+        return array.take(rows, axis=axis, mode="clip")
 
     def contiguous(self, array: Array) -> Array:
         return np.ascontiguousarray(array)
@@ -71,8 +71,8 @@ class TorchDevice(Device):
     def zeros(self, *shape: int) -> Array:
         return self.xp.zeros(shape, dtype=self.xp.float32, device=self.name)
 
-    def take(self, array: Array, rows: Array) -> Array:
-        return array[rows]
+    def take(self, array: Array, rows: Array, axis: int = 0) -> Array:
+        return array[(slice(None),) * (axis % array.ndim) + (rows,)]
 
     def contiguous(self, array: Array) -> Array:
         return array

@@ -16,7 +16,7 @@ Receiver = Callable[[slice, Array], object]
 
 class Map(Protocol):
     def apply(self, data: Array, receive: Receiver) -> None:
-        """Compute `W @ data`, for data that are columns x anything, a few rows at a time."""
+        """Compute `W @ data`, a few columns at a time, for data of shape [pieces x] columns x rows."""
 
     def arrays(self) -> Arrays:
         """What to store."""
@@ -91,7 +91,7 @@ class TiledMap(NamedTuple):
         device = self.form.device
 
         def multiply(block: Block) -> None:
-            receive(block.outputs, block.of(self.flat) @ device.take(data, block.inputs))
+            receive(block.outputs, block.of(self.flat) @ device.take(data, block.inputs, -2))
 
         device.for_each(multiply, self.form.blocks)
 
@@ -127,8 +127,8 @@ class SubspaceMap(NamedTuple):
         inside = self.basis.mT @ data
         change = self.core @ inside - inside
         self.device.for_each(
-            lambda rows: receive(rows, data[rows] + self.basis[rows] @ change),
-            chunks(len(data), 1024),
+            lambda rows: receive(rows, data[..., rows, :] + self.basis[rows] @ change),
+            chunks(len(self.basis), 1024),
         )
 
     def arrays(self) -> Arrays:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -28,7 +29,7 @@ class Edges:
     scans: Sequence[Scan]
     values: np.ndarray
 
-    @property
+    @cached_property
     def runs(self) -> list[str]:
         return sorted({scan.visit for scan in self.scans}, key=natural_order)
 
@@ -140,14 +141,3 @@ def _holds_correlations(scan: Scan, matrix: np.ndarray) -> bool:
     is_r = len(diagonal) > 0 and bool(np.allclose(diagonal, 1, atol=1e-3))
     tally("connectomes used as they are, their diagonal not being 1", not is_r, str(scan))
     return is_r
-
-
-def centred_gram(values: np.ndarray) -> np.ndarray:
-    """Scans x scans products about the mean scan. `values` is centred in place."""
-    mean = np.full(len(values), 1 / len(values), values.dtype) @ values
-
-    def centre(rows: slice) -> None:
-        values[rows] -= mean
-
-    for_each(centre, chunks(len(values), 16))
-    return values @ values.T

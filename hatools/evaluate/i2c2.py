@@ -1,7 +1,7 @@
 """The image intraclass correlation (Shou et al. 2013): 1 - within-subject / total variance.
 
-Every sum of squares is a sum of squared distances between scans, so one Gram matrix serves the
-estimate, its interval and all permutations.
+Every sum of squares is a sum of squared distances between scans. One sweep over the edges gives
+those that the estimate and its interval need, and one Gram matrix serves all permutations.
 """
 
 from collections.abc import Sequence
@@ -13,13 +13,14 @@ import numpy as np
 
 from hatools.errors import HatoolsError, listing
 from hatools.evaluate.design import design_of, was_trained_on
-from hatools.evaluate.edges import Edges, centred_gram
+from hatools.evaluate.edges import Edges
 from hatools.evaluate.resampling import Resampling, jackknife_margin, p_value, shuffles
 from hatools.names import select_runs
-from hatools.parallel import chunks
+from hatools.parallel import chunks, for_each
 from hatools.traits import Row
 
 ABSENT = -1
+_LARGE_COHORT, _SAMPLED_EDGES, _FAR = 1000, 2000, 10
 
 
 @dataclass(frozen=True)
@@ -43,50 +44,77 @@ class Estimate(NamedTuple):
         return 1 - (1 - self.value) * factor, 1 - (1 - self.value) / factor
 
 
+class Cohort:
+    """Scans about their mean, or their run's, and the products between them."""
+
+    def __init__(self, edges: Edges, estimator: Estimator) -> None:
+        self.edges, self.estimator, self.values = edges, estimator, edges.shared()
+        runs, by_subject = edges.runs, edges.rows_by_subject()
+        run_of = np.array([runs.index(scan.visit) for scan in edges.scans])
+        self.subjects = list(by_subject)
+        self.slots = np.full((len(by_subject), len(runs)), ABSENT)
+        """Each subject's scan of each run."""
+        for slots, rows in zip(self.slots, by_subject.values(), strict=True):
+            slots[run_of[rows]] = rows
+        member = (np.arange(len(runs))[:, None] == run_of).astype(self.values.dtype)
+        counts, sums = member.sum(axis=1, keepdims=True), member @ self.values
+        means = sums / counts if estimator.twoway else 0 * sums + sums.sum(axis=0) / counts.sum()
+        sums -= counts * means
+        self.own = np.zeros((len(by_subject), len(runs), len(runs)))
+        """Products between each subject's scans."""
+        self.with_runs = np.zeros_like(self.own)
+        """Products of each scan with each run's sum."""
+
+        def multiply(subject: int) -> None:
+            for run in (present := np.flatnonzero(self.slots[subject] != ABSENT)):
+                self.values[self.slots[subject, run]] -= means[run]
+            scans = self.values[self.slots[subject, present]]
+            self.own[subject][np.ix_(present, present)] = np.vecdot(scans[:, None], scans)
+            self.with_runs[subject, present] = np.vecdot(scans[:, None], sums)
+
+        for_each(multiply, range(len(by_subject)))
+        self._distances: dict[int, np.ndarray] = {}
+
+    def distances(self, stride: int) -> np.ndarray:
+        """Squared distances between all scans, over every `stride`th edge."""
+        if stride not in self._distances:
+            values = np.ascontiguousarray(self.values[:, ::stride])
+            products = values @ values.T
+            squares = products.diagonal().copy()
+            products *= -2
+            products += squares
+            products += squares[:, None]
+            self._distances[stride] = products
+        return self._distances[stride]
+
+
 class Comparison:
-    """The scans of some runs: `slots` is subjects x runs, and `distances` is scans x scans."""
+    """The scans of some runs."""
 
-    def __init__(
-        self, edges: Edges, gram: np.ndarray, runs: Sequence[str], estimator: Estimator
-    ) -> None:
-        self.runs, self.estimator = runs, estimator
-        self.by_subject = edges.rows_by_subject(runs)
-        self.pairs = [
-            (edges.scans[a], edges.scans[b])
-            for rows in self.by_subject.values()
-            for a, b in combinations(rows, 2)
-        ]
-        rows = [row for own in self.by_subject.values() for row in own]
-        sizes = [len(own) for own in self.by_subject.values()]
-        run_of = np.array([runs.index(edges.scans[row].visit) for row in rows])
-        self.slots = np.full((len(sizes), len(runs)), ABSENT)
-        self.slots[np.repeat(np.arange(len(sizes)), sizes), run_of] = np.arange(len(rows))
-        products = gram[rows].take(rows, axis=1)
-        if estimator.twoway:
-            member = (run_of[:, None] == np.arange(len(runs))).astype(products.dtype)
-            averaging = member / np.maximum(member.sum(axis=0), 1)
-            products -= member @ (averaging.T @ products)
-            products -= (products @ averaging) @ member.T
-        squares = products.diagonal().copy()
-        products *= -2
-        products += squares
-        products += squares[:, None]
-        self.distances = products
+    def __init__(self, cohort: Cohort, runs: Sequence[str]) -> None:
+        self.cohort, self.runs, self.estimator = cohort, runs, cohort.estimator
+        self.columns = [cohort.edges.runs.index(run) for run in runs]
+        self.members = np.flatnonzero((cohort.slots[:, self.columns] != ABSENT).any(axis=1))
+        self.slots = cohort.slots[np.ix_(self.members, self.columns)]
+        self.counts = (self.slots != ABSENT).sum(axis=1)
 
-    def within(self, slots: np.ndarray) -> np.ndarray:
-        """Each subject's sum of squared distances between their scans. `slots` may be stacked."""
-        total, flat = np.zeros(slots.shape[:-1]), self.distances.ravel()
-        for a, b in combinations(range(len(self.runs)), 2):
-            both = (self.slots[:, [a, b]] != ABSENT).all(axis=1)
-            total += both * flat.take(
-                slots[..., a] * len(self.distances) + slots[..., b], mode="wrap"
-            )
-        return total
+    @property
+    def subjects(self) -> list[str]:
+        return [self.cohort.subjects[member] for member in self.members]
+
+    @property
+    def design(self) -> str:
+        scans = self.cohort.edges.scans
+        own = ([scans[row] for row in rows if row != ABSENT] for rows in self.slots.tolist())
+        return design_of(pair for scans in own for pair in combinations(scans, 2))
 
     def estimate(self) -> Estimate:
-        counts, within = (self.slots != ABSENT).sum(axis=1), self.within(self.slots)
-        to_all = np.append(self.distances.sum(axis=1, dtype=float), 0)[self.slots].sum(axis=1)
-        # Sums over subjects: of scans, their squares, subjects, and distances in two weightings.
+        chosen, counts = np.ix_(self.members, self.columns, self.columns), self.counts
+        own, with_all = self.cohort.own[chosen], self.cohort.with_runs[chosen].sum(axis=(1, 2))
+        squares = own.trace(axis1=1, axis2=2)
+        # Sums of squared distances: between a subject's scans, and from them to every scan.
+        within = counts * squares - own.sum(axis=(1, 2))
+        to_all = counts.sum() * squares + counts * squares.sum() - 2 * with_all
         parts = np.array([counts, counts**2, np.ones(len(counts)), within, within / counts])
         sums, total = parts.sum(axis=1), to_all.sum() / 2
         value = self._ratio(sums, total)
@@ -101,17 +129,45 @@ class Comparison:
 
     def p(self, resampling: Resampling) -> float:
         """Against subjects shuffled within each run, which changes only the within-subject sum."""
-        counts, rng = (self.slots != ABSENT).sum(axis=1), resampling.generator()
-        weights = np.ones(len(counts)) if self.estimator.symmetric else 1 / counts
-        null = [np.zeros(0)]
-        for part in chunks(resampling.permutations, 1_000_000 // self.slots.size):
-            slots = np.tile(self.slots, (part.stop - part.start, 1, 1))
+        if not resampling.permutations:
+            return float("nan")
+        scans, edges = self.cohort.values.shape
+        # In a large cohort a sample of the edges usually settles it: no permutation comes near.
+        if scans > _LARGE_COHORT and edges > _SAMPLED_EDGES:
+            observed, null = self._permute(edges // _SAMPLED_EDGES, resampling)
+            if len(null) > 20 and observed > null.max() + _FAR * null.std():
+                return p_value(observed, null)
+        return p_value(*self._permute(1, resampling))
+
+    def _permute(self, stride: int, resampling: Resampling) -> tuple[float, np.ndarray]:
+        """Minus the within-subject sum, for the data and for each permutation."""
+        distances, rng, present = (
+            self.cohort.distances(stride),
+            resampling.generator(),
+            self.slots != ABSENT,
+        )
+        weights = np.ones(len(self.counts)) if self.estimator.symmetric else 1 / self.counts
+
+        def score(slots: Sequence[np.ndarray]) -> np.ndarray:
+            total = np.zeros(1)
+            for a, b in combinations(range(len(slots)), 2):
+                pairs = distances.take(slots[a] * len(distances) + slots[b], mode="wrap")
+                total = total - pairs @ (weights * present[:, a] * present[:, b])
+            return total
+
+        def shuffled(run: int, count: int) -> np.ndarray:
             # With no scan missing, shuffling the first run too would only rename the subjects.
-            for run in range(int((self.slots != ABSENT).all()), len(self.runs)):
-                present = self.slots[:, run] != ABSENT
-                slots[:, present, run] = shuffles(self.slots[present, run], len(slots), rng)
-            null.append(self.within(slots) @ weights)
-        return p_value(-float(self.within(self.slots) @ weights), -np.concatenate(null))
+            if run == 0 and present.all():
+                return self.slots[:, 0]
+            slots = np.tile(self.slots[:, run], (count, 1))
+            slots[:, present[:, run]] = shuffles(self.slots[present[:, run], run], count, rng)
+            return slots
+
+        null = [
+            score([shuffled(run, part.stop - part.start) for run in range(len(self.runs))])
+            for part in chunks(resampling.permutations, 1_000_000 // self.slots.size)
+        ]
+        return float(score(list(self.slots.T))[0]), np.concatenate(null)
 
 
 def choose_runs(edges: Edges, selections: Sequence[Sequence[str]]) -> list[list[str]]:
@@ -132,16 +188,15 @@ def comparisons(
     edges: Edges, selections: Sequence[Sequence[str]], estimator: Estimator
 ) -> list[Comparison]:
     rows = choose_runs(edges, selections)
-    edges = edges.of_runs({run for row in rows for run in row})
-    gram = centred_gram(edges.shared())
-    found = [Comparison(edges, gram, runs, estimator) for runs in rows]
-    usable = [c for c in found if c.pairs and len(c.by_subject) > 1]
+    cohort = Cohort(edges.of_runs({run for row in rows for run in row}), estimator)
+    found = [Comparison(cohort, runs) for runs in rows]
+    usable = [c for c in found if 1 < len(c.members) < c.counts.sum()]
     if not usable or (selections and len(usable) < len(found)):
         short = next(c for c in found if c not in usable)
         raise HatoolsError(
             "I2C2 needs two or more subjects, and repeated scans of some. The runs "
-            f"'{listing(short.runs)}' have {len(short.distances)} scans of "
-            f"{len(short.by_subject)} subjects. See the names with ha-info."
+            f"'{listing(short.runs)}' have {short.counts.sum()} scans of "
+            f"{len(short.members)} subjects. See the names with ha-info."
         )
     return usable
 
@@ -160,12 +215,12 @@ def i2c2(
         rows.append(
             {
                 "runs": ",".join(comparison.runs),
-                "subjects": len(comparison.by_subject),
+                "subjects": len(comparison.members),
                 "i2c2": estimate.value,
                 "ci_low": low,
                 "ci_high": high,
                 "p": comparison.p(resampling),
-                "design": design_of(comparison.pairs),
+                "design": comparison.design,
             }
         )
     return rows

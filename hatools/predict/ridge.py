@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from hatools.evaluate.edges import centred_gram
 from hatools.predict.folds import groups_by_size
 from hatools.predict.model import Cohort, Split
 
@@ -17,7 +16,8 @@ class Ridge:
         self.gappy = values[:, ~complete]
         values[:, ~complete] = 0
         # Each fold centres again on its own subjects, which undoes this centring exactly.
-        self.gram = centred_gram(values).astype(float)
+        values -= values.mean(axis=0)
+        self.gram = (values @ values.T).astype(float)
 
     def predict(self, split: Split, residuals: np.ndarray) -> np.ndarray:
         filled = fill_gaps(self.gappy, split.train)
