@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator
 from functools import cache, partial
 from pathlib import Path
+from timeit import repeat
 from typing import NamedTuple
 
 import inputs
@@ -89,7 +90,7 @@ def agreement(path: str) -> float:
 
 
 def radius() -> Iterator[Result]:
-    theirs = hyperalignment(10, 100, inputs.rest("Rest1"))
+    theirs = hyperalignment(10, 60, inputs.rest("Rest1"))
     yield Result("--radius 10", "hyperalignment*", cortical_fit("--radius", "10"), theirs, 30)
 
 
@@ -177,7 +178,14 @@ def threads() -> Iterator[Result]:
 JOBS = (fit, pymvpa, template, radius, parcels, apply, parcellate, statistics, start, threads)
 
 
+def dense_rate() -> float:
+    """This machine's float32 matrix product, in GFLOP/s."""
+    square = np.ones((3000, 3000), np.float32)
+    return 2 * 3000**3 / 1e9 / min(repeat(lambda: square @ square.copy(), number=1))
+
+
 def main() -> None:
+    WORK.mkdir(exist_ok=True)
     jobs = {job.__name__: job for job in JOBS}
     if unknown := set(sys.argv[1:]) - set(jobs):
         sys.exit(f"no such job: {', '.join(unknown)}. There are: {', '.join(jobs)}")
@@ -185,6 +193,7 @@ def main() -> None:
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
     os.environ["OMP_NUM_THREADS"] = "2"
     print("BLAS kernels:", {library.get("architecture") for library in threadpool_info()})
+    print(f"Dense float32 rate: {dense_rate():.0f} GFLOP/s")
     print("* timed on a random sample of searchlights or resamples, and scaled up\n")
     print("| Job | Against | hatools | Peer | Ratio | Target |\n|---|---|---|---|---|---|")
     for name in sys.argv[1:] or jobs:

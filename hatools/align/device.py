@@ -21,7 +21,7 @@ class Device:
     """The CPU, through NumPy."""
 
     xp: Any = np
-    batch_values = 100_000
+    batch_values = 200_000
     """Values in a batch of small matrices: few enough to stay in cache."""
     largest_iterated = 128
     """The size above which decomposing a matrix beats iterating on it."""

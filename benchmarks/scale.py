@@ -1,0 +1,129 @@
+"""hatools alone: score against time, growth with size, and the study at full size."""
+
+import csv
+import os
+import shutil
+import sys
+from collections import defaultdict
+
+import inputs
+from inputs import WORK
+from timing import Timing, run, warm
+
+XFM = WORK / "xfm.h5"
+
+
+def shell(line: str, *arguments: object) -> Timing:
+    return run(["sh", "-c", line, "sh", *arguments])
+
+
+def show(*cells: object) -> None:
+    def text(cell: object) -> str:
+        timed = isinstance(cell, Timing)
+        return f"{cell.seconds:,.1f} s | {cell.peak_bytes / 1e9:.2f} GB" if timed else str(cell)
+
+    print("|", " | ".join(map(text, cells)), "|", flush=True)
+
+
+def scores(timing: Timing) -> tuple[str, str]:
+    (row,) = csv.DictReader(timing.printed[0].splitlines(), delimiter="\t")
+    return f"{float(row['isc']):.3f}", f"{float(row['matching']):.2%}"
+
+
+def defaults() -> None:
+    """Spacing and passes, on simulated rest and, if it is at hand, on Sherlock's first run."""
+    options = "--structures", "cortex", "--subjects", "6", "--frames", "600", "--runs", "a,b"
+    runs = inputs.simulated("short", *options)
+    train, test = runs[::2], runs[1::2]
+    film = os.path.join(os.environ.get("HATOOLS_TEST_DATA", ""), "sherlock")
+    score = "ha-isc -q --features connectivity"
+    show("unaligned", "", "", *scores(shell(f'{score} "$@"', *test)))
+    for share, passes in (
+        (0, 2),
+        (0.5, 2),
+        (0.7, 2),
+        (1, 2),
+        (0.85, 1),
+        (0.85, 2),
+        (0.85, 3),
+        (0.85, 4),
+    ):
+        warm(train)
+        timing = run(["ha-fit", "--spacing", 5 * share, "--passes", passes, *train, "-o", XFM])
+        cells = scores(shell(f'ha-apply "$@" | {score}', XFM, *test))
+        if os.path.isdir(film):
+            fit = f"ha-fit --train run-2 --features response --radius 7 --spacing {7 * share} --passes {passes}"
+            cells += scores(
+                shell(f'{fit} "$1"/* -o "$2" && ha-apply "$2" "$1"/* | ha-isc -q', film, XFM)
+            )
+        show(share, passes, f"{timing.seconds:.1f} s", *cells)
+
+
+def growth() -> None:
+    runs = inputs.rest("Rest1")
+    for name, options, count in (
+        ("5 subjects, 120 frames", ["--frames", "0:120"], 5),
+        ("5 subjects", [], 5),
+        ("2 subjects, cortex, --radius 20", ["--structures", "cortex", "--radius", 20], 2),
+    ):
+        warm(runs[:count])
+        show(
+            name,
+            run(["ha-fit", *options, *runs[:count], "-o", XFM]),
+            f"{XFM.stat().st_size / 1e6:.0f} MB",
+        )
+
+
+def study(subjects: int = 50) -> None:
+    """Only the training runs are kept on disk; the others are made a few subjects at a time."""
+    folder, stages = WORK / "study", defaultdict(list)
+    shutil.rmtree(folder, ignore_errors=True)
+    simulate = "ha-simulate", "--seed", 7, "--runs"
+    run([*simulate, "Rest1_LR", "--subjects", subjects, "-o", f"{folder}/train/"])
+    training = sorted(folder.glob("train/*.nii"))
+    stages["ha-fit"].append(run(["ha-fit", *training, "-o", XFM]))
+    show("transform file", f"{XFM.stat().st_size / 1e6:.0f} MB")
+    for first in range(0, subjects, 5):
+        run(
+            [
+                *simulate,
+                "Rest1_RL,Rest2_LR,Rest2_RL",
+                "--first",
+                first + 1,
+                "--subjects",
+                5,
+                "-o",
+                f"{folder}/more/",
+            ]
+        )
+        runs = [*training[first : first + 5], *folder.glob("more/*.nii")]
+        for arm, pipe in (
+            ("unaligned", 'ha-parcellate --zscore "$@"'),
+            ("aligned", f'ha-apply "{XFM}" "$@" | ha-parcellate'),
+        ):
+            warm(runs)
+            line = f'{pipe} | ha-connectome -o "{folder}/{arm}-{first}.h5"'
+            stages[f"{arm} connectomes"].append(shell(line, *runs))
+        for path in runs:
+            path.unlink()
+    predict = (
+        "ha-predict",
+        "--behavior",
+        folder / "train/behavior.csv",
+        "--target",
+        "PMAT24_A_CR",
+        "--target",
+        "Gender",
+    )
+    for arm in ("unaligned", "aligned"):
+        for command in (["ha-i2c2"], ["ha-fingerprint"], predict):
+            stages[command[0]].append(run([*command, *folder.glob(f"{arm}-*.h5")]))
+    for name, timings in stages.items():
+        show(name, Timing(sum(t.seconds for t in timings), max(t.peak_bytes for t in timings), ()))
+    XFM.unlink()
+
+
+if __name__ == "__main__":
+    WORK.mkdir(exist_ok=True)
+    for job in sys.argv[1:] or ["defaults", "growth"]:
+        {"defaults": defaults, "growth": growth, "study": study}[job]()
