@@ -22,11 +22,12 @@ lint: install
 	$(VENV)/bin/mypy
 
 demo: demo/data/behavior.csv
-	$(MAKE) -C examples DATA=../demo/data OUT=../demo/results
+	$(MAKE) -C examples DATA=../demo/data OUT=../demo/results ATLASES=glasser \
+		ARMS="unaligned aligned independent"
 
-# Twelve subjects with four short runs: 1.8 GB, and as much again while the fit runs.
+# Twelve subjects with four short runs: 1.6 GB, and about as much again while a fit runs.
 demo/data/behavior.csv: | install
-	$(VENV)/bin/ha-simulate --subjects 12 --frames 100 --tr 2 --families 0 -o demo/data/
+	$(VENV)/bin/ha-simulate --subjects 12 --frames 90 --tr 2 --families 0 -o demo/data/
 
 # JOBS chooses some of the benchmarks; benchmarks/compare.py lists them.
 bench: install $(PEERS)/peers/installed $(PEERS)/optional-peers

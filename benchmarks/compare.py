@@ -65,6 +65,8 @@ def pymvpa() -> Iterator[Result]:
     inputs.profiles()
     theirs = run(*([PYTHON2, SCRIPTS / "with_pymvpa.py", side, WORK, 150] for side in SIDES))
     yield Result("ha-fit, cortex, 10 subjects", "PyMVPA*", cortical_fit(), theirs.as_printed(), 120)
+    ours = run(["ha-fit", "--structures", "cortex", "--classic", *inputs.rest("Rest1"), "-o", XFM])
+    yield Result("--classic", "PyMVPA*", ours, theirs.as_printed(), 10)
 
 
 def template() -> Iterator[Result]:
@@ -164,6 +166,19 @@ def statistics() -> Iterator[Result]:
         )
 
 
+def permutations() -> Iterator[Result]:
+    path, table = inputs.connectomes(900)
+    targets = [word for number in range(5) for word in ("--target", f"trait{number or ''}")]
+    warm([path])
+    ours = run(["ha-predict", path, "--behavior", table, *targets, "--permutations", 1000])
+    theirs = run(
+        [PYTHON, SCRIPTS / "statistics_with_numpy.py", "permute", path, table]
+    ).as_printed()
+    yield Result(
+        "ha-predict, 900 x 4, 5 targets, 1,000 permutations", "scikit-learn*", ours, theirs, 20
+    )
+
+
 def start() -> Iterator[Result]:
     ours = max(best([f"ha-{name}", "--help"], tries=5) for name in COMMANDS)
     theirs = best([sys.executable, "-c", "import numpy"], tries=10)
@@ -175,7 +190,19 @@ def threads() -> Iterator[Result]:
     yield Result("ha-fit, cortex, two threads", "one thread", ours, theirs, 1.7)
 
 
-JOBS = (fit, pymvpa, template, radius, parcels, apply, parcellate, statistics, start, threads)
+JOBS = (
+    fit,
+    pymvpa,
+    template,
+    radius,
+    parcels,
+    apply,
+    parcellate,
+    statistics,
+    permutations,
+    start,
+    threads,
+)
 
 
 def dense_rate() -> float:

@@ -88,7 +88,7 @@ def sparse_transforms(path: Path) -> list[str]:
 
 
 def connectomes(subjects: int) -> tuple[str, str]:
-    """Four 360 x 360 connectomes a subject, and a table with a trait to predict."""
+    """Four 360 x 360 connectomes a subject, and a table of traits, the first of which they predict."""
     path, table = WORK / f"connectomes-{subjects}.h5", WORK / f"traits-{subjects}.csv"
     if not path.exists():
         rng = np.random.default_rng(7)
@@ -105,6 +105,9 @@ def connectomes(subjects: int) -> tuple[str, str]:
                         str(subject), f"run-{run}", Columns(360), Frames.whole(200), series.view
                     )
 
-        table.write_text("Subject,trait\n" + "".join(f"{n},{t}\n" for n, t in enumerate(traits)))
+        rows = np.column_stack([np.arange(subjects), traits, rng.standard_normal((subjects, 4))])
+        np.savetxt(
+            table, rows, "%g", ",", header="Subject,trait,trait1,trait2,trait3,trait4", comments=""
+        )
         api.write(api.connectomes(scans()), path)
     return str(path), str(table)

@@ -33,7 +33,8 @@ from hatools.io.inputs import Reader
 from hatools.io.outputs import write_scans as write
 from hatools.names import subject_key
 from hatools.parallel import set_threads
-from hatools.predict.validate import Validation, cross_validate
+from hatools.predict.study import Study, Validation
+from hatools.predict.validate import cross_validate
 from hatools.scan import Scan
 from hatools.traits import Row
 from hatools.transform import FitSettings, Transforms
@@ -156,8 +157,8 @@ def predict(
     """As `ha-predict`. The other options are `covariates`, `groups`, `id_column` and `missing`."""
     tables = BehaviorTables(Request(list(map(Path, behavior)), targets, **columns))
     edges = gather_edges(list(scans))
-    outcomes = cross_validate(edges, tables.for_subjects(list(edges.rows_by_subject())), validation)
-    return [row for outcome in outcomes for row in outcome.summary]
+    study = Study(edges, tables.for_subjects(list(edges.rows_by_subject())), validation)
+    return cross_validate(study).summary
 
 
 def isc(scans: Iterable[Scan], features: str = "response", window: int = 6) -> list[Row]:

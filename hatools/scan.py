@@ -64,6 +64,8 @@ class Alignment:
     transform: str
     training: tuple[Stretch, ...]
     in_template: bool
+    method: str
+    """The fit's settings, in words."""
     into: str | None = None
     """The subject whose own space the scan was mapped into; `None` is the template's."""
 

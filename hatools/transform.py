@@ -35,11 +35,14 @@ class FitSettings:
     """If not given, it depends on the features."""
     atlas: str | None = None
     target_atlas: str | None = None
+    classic: bool = False
 
     def __post_init__(self) -> None:
         # Settled here, so that a file records the values used and outlives these defaults.
         if self.spacing < 0:
-            object.__setattr__(self, "spacing", round(SPACING_PER_RADIUS * self.radius, 6))
+            object.__setattr__(
+                self, "spacing", 0.0 if self.classic else round(SPACING_PER_RADIUS * self.radius, 6)
+            )
         if not self.passes:
             object.__setattr__(self, "passes", 2 if self.features == "connectivity" else 3)
         if self.spacing > self.radius:
@@ -54,7 +57,7 @@ class FitSettings:
             "searchlight": f"searchlights{discs}",
             "parcels": f"parcels of {self.atlas or 'glasser'}",
         }
-        return f"{self.method} on {self.features} features, {where.get(self.scheme, self.scheme)}"
+        return f"{'classic ' * self.classic}{self.method} on {self.features} features, {where.get(self.scheme, self.scheme)}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,7 +124,7 @@ class Transforms:
     """`None` where maps are stored as rotations of a subspace."""
     template_identity: str
     template: Template | None
-    """`None` in a fit to another file's template."""
+    """`None` in a classic fit, and in one to another file's template."""
     subjects: tuple[SubjectTransform, ...]
     history: tuple[Step, ...] = ()
     source: str = "the fit"

@@ -61,3 +61,28 @@ def segment_matching(subjects, window):
         for start, row in enumerate(similarity):
             hits.append(row[start] > row[np.abs(starts - start) >= window].max())
     return np.mean(hits)
+
+
+def classic(subjects, discs):
+    """Each subject's summed searchlight transforms, as PyMVPA makes them."""
+
+    def z(values):
+        return (values - values.mean(axis=0)) / values.std(axis=0)
+
+    def fit(data, target):
+        left, values, right = np.linalg.svd(data.T @ target)
+        return left @ right * values.sum() / (data**2).sum()
+
+    sums = np.zeros((len(subjects), *discs.shape))
+    for disc in discs:
+        local = [data[:, disc] for data in subjects]
+        aligned, template = [local[0]], local[0]
+        for data in local[1:]:
+            aligned.append(z(data @ fit(data, template)))
+            template = z(template + aligned[-1])
+        template = z(
+            sum(z(x @ fit(x, z(sum(aligned) - y))) for x, y in zip(local, aligned, strict=True))
+        )
+        for total, data in zip(sums, local, strict=True):
+            total[np.ix_(disc, disc)] += fit(data, template)
+    return sums

@@ -6,7 +6,7 @@ import nibabel as nib
 import numpy as np
 import pytest
 import reference
-from support import fails, load, run, surface, table
+from support import fails, load, run, scans, surface, table
 
 from hatools.space.geometry import patches
 from hatools.space.layout import Grayordinates, Structure
@@ -53,6 +53,7 @@ def test_abide_age(real):
     scores = {row["metric"]: row for row in table(f"{predict} --target AGE_AT_SCAN")}
     assert scores["r"]["value"] >= 0.6 and scores["r"]["subjects"] == 121
     assert scores["mae"]["value"] < 3.6 < 4.4 < scores["mae"]["baseline"]
+    assert table(f"{predict} --target AGE_AT_SCAN --model tangent --repeats 5")[3]["value"] >= 0.75
     fails(f"{predict} --target BMI", "-9999", "--missing")
 
 
@@ -111,3 +112,10 @@ def test_the_haxby_slice(real):
     run(f"ha-connectome --mask {mask} {bold} -o c.npy")
     voxels = load(bold).T[:, load(mask).T > 0]
     np.testing.assert_allclose(np.load("c.npy"), np.corrcoef(voxels.T), atol=1e-5)
+
+
+def test_classic_equals_pymvpa(real):
+    run(f"ha-fit --classic --features response --train run-1 {real}/pymvpa/*.nii -o x.h5")
+    run(f"ha-apply x.h5 --run run-2 {real}/pymvpa/*.nii -o a.h5")
+    expected = np.load(real / "pymvpa/expected.npz")["aligned_run2"]
+    np.testing.assert_allclose(list(scans("a.h5").values()), expected, atol=1e-3)

@@ -25,29 +25,30 @@ def test_the_readme_study_on_a_whole_brain():
 def test_the_example_makefile_redoes_only_what_changed():
     save_atlas("atlas.nii", np.arange(300) // 30 + 1, patch(300))
     run(
-        "ha-simulate --like atlas.nii --subjects 8 --frames 40 --runs Rest1_LR,Rest2_LR --families 0 -o 'my data/'"
+        "ha-simulate --like atlas.nii --subjects 6 --frames 40 --runs Rest1_LR,Rest2_LR --families 0 -o 'my data/'"
     )
     here = Path.cwd()
-    make = f"make -C {ROOT}/examples -j2 DATA='{here}/my data' OUT={here}/out ATLAS={here}/atlas.nii TARGETS=BMI"
+    make = f"make -C {ROOT}/examples -j2 DATA='{here}/my data' OUT={here}/out ATLASES={here}/atlas.nii TARGETS=BMI"
 
     def commands(touched=None):
         if touched:
             os.utime(here / "my data" / touched)
         return re.findall(r"^ha-\w+", run(make).stdout, re.MULTILINE)
 
-    assert commands().count("ha-apply") == 16
+    assert commands().count("ha-apply") == 30
     direct = table("ha-parcellate --zscore --atlas atlas.nii my*/*.nii | ha-connectome | ha-i2c2")
-    assert table("cat out/unaligned.i2c2.tsv") == direct
-    assert table("cat out/aligned.i2c2.tsv")[0]["design"] == "training-run"
+    assert table("cat out/atlas/unaligned.i2c2.tsv") == direct
+    assert table("cat out/atlas/aligned.i2c2.tsv")[0]["design"] == "training-run"
     assert commands() == []
-    assert commands("behavior.csv") == ["ha-predict"] * 2
+    assert commands("behavior.csv") == ["ha-predict"] * 4 + ["ha-report"]
+    make += " ARMS='unaligned aligned'"
     redone = commands("100002_Rest2_LR.dtseries.nii")
     assert [redone.count(f"ha-{name}") for name in ("fit", "apply", "parcellate")] == [0, 1, 1]
     redone = commands("100002_Rest1_LR.dtseries.nii")
-    assert [redone.count(f"ha-{name}") for name in ("fit", "apply", "parcellate")] == [1, 16, 1]
-    run("rm my*/100008*")
+    assert [redone.count(f"ha-{name}") for name in ("fit", "apply", "parcellate")] == [1, 12, 1]
+    run("rm my*/100006*")
     commands()
-    assert table("cat out/aligned.i2c2.tsv")[0]["subjects"] == 7
+    assert table("cat out/atlas/aligned.i2c2.tsv")[0]["subjects"] == 5
 
 
 def test_python_gives_what_the_commands_give():

@@ -2,6 +2,7 @@
 
 import sys
 from itertools import combinations
+from time import perf_counter
 
 import h5py
 import numpy as np
@@ -27,8 +28,6 @@ def i2c2(edges):
 
 def resample_each_time(edges, bootstraps=1000, permutations=10_000, sample=100):
     """Prints the seconds for all resamples, scaled up from a sample of each kind."""
-    from time import perf_counter
-
     rng, count, start = np.random.default_rng(0), len(edges), perf_counter()
     for _ in range(sample):
         i2c2(edges[rng.integers(count, size=count)])
@@ -52,15 +51,28 @@ def fingerprint(edges):
         print([(similarity.argmax(axis) == np.arange(count)).mean() for axis in (0, 1)])
 
 
-def predict(edges, table):
+def cross_validated(features, targets):
     from sklearn.linear_model import RidgeCV
     from sklearn.model_selection import KFold, cross_val_predict
 
+    model = RidgeCV(np.logspace(-1, 5, 13), alpha_per_target=True)
+    return cross_val_predict(model, features, targets, cv=KFold(10, shuffle=True, random_state=0))
+
+
+def predict(edges, table):
     target = np.loadtxt(table, delimiter=",", skiprows=1)[:, 1]
-    model, folds = RidgeCV(np.logspace(-1, 5, 13)), KFold(10, shuffle=True, random_state=0)
-    print(np.corrcoef(target, cross_val_predict(model, edges.mean(axis=1), target, cv=folds))[0, 1])
+    print(np.corrcoef(target, cross_validated(edges.mean(axis=1), target))[0, 1])
+
+
+def permute(edges, table, permutations=1000, sample=3):
+    """Prints the seconds for all permutations of five targets at once, scaled up from a few."""
+    features, targets = edges.mean(axis=1), np.loadtxt(table, delimiter=",", skiprows=1)[:, 1:]
+    rng, start = np.random.default_rng(0), perf_counter()
+    for _ in range(sample):
+        cross_validated(features, rng.permutation(targets))
+    print((perf_counter() - start) * (permutations + 1) / sample)
 
 
 job, path, *rest = sys.argv[1:]
-jobs = {f.__name__: f for f in (resample_each_time, i2c2_table, fingerprint, predict)}
+jobs = {f.__name__: f for f in (resample_each_time, i2c2_table, fingerprint, predict, permute)}
 jobs[job](read_edges(path), *rest)

@@ -85,6 +85,22 @@ def apply(
         )
 
 
+def map_scans(
+    scans: Iterable[Scan], file: Transforms, transform: Map, zscore: bool
+) -> Iterator[Scan]:
+    """Every scan through one map of the file's columns, which aligns nothing."""
+    for scan in scans:
+        scan.require("series", "maps")
+        standardize = zscore and scan.kind == "series"
+        load = partial(_map_scan, scan, _columns(scan, file), [lambda: transform], standardize)
+        yield replace(
+            scan,
+            load=load,
+            zscored=standardize or scan.zscored,
+            sources=(*scan.sources, file.source),
+        )
+
+
 def _by_subject(files: Sequence[Transforms]) -> dict[str, tuple[Transforms, SubjectTransform]]:
     known: dict[str, tuple[Transforms, SubjectTransform]] = {}
     for file in files:
@@ -124,6 +140,7 @@ def _alignment(scan: Scan, legs: Sequence[_Leg]) -> Alignment:
         transform=identities[0] if len(identities) == 1 else digest(*identities),
         training=tuple(dict.fromkeys(training)),
         in_template=(before or used[0]).in_template,
+        method=str(legs[0].file.settings),
         into=used[-1].subject if legs[-1].reverse else None,
     )
 

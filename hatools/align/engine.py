@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hatools.align.device import Array, Device
-from hatools.align.maps import Block, Map, SubspaceForm, SubspaceMap, TiledForm, TiledMap
+from hatools.align.maps import Block, StoredMap, SubspaceForm, SubspaceMap, TiledForm, TiledMap
 from hatools.align.methods import LocalSolver
 from hatools.parallel import chunks
 from hatools.space.neighbourhoods import Neighbourhoods, Ragged
@@ -28,12 +28,20 @@ class Batch(NamedTuple):
     blocks: `lookup` has a row for each tile that a neighbourhood touches.
     """
 
+    members: Array
     row_starts: Array
     lookup_rows: Array
     lookup: Array
     weights: Array
     real: Array
     """Which of the last `_PADDING` members are not padding."""
+
+    def of(self, chosen: Array) -> "Batch":
+        parts = (
+            getattr(self, name)[chosen] if name != "lookup" else self.lookup
+            for name in self._fields
+        )
+        return Batch(*parts)
 
 
 class TiledEngine:
@@ -44,7 +52,7 @@ class TiledEngine:
         self.batches = [Batch(*map(device.put, batch)) for batch in batches]
         self.cross = device.zeros(self.form.size)
 
-    def fit(self, data: Array, target: Array, draft: bool = False) -> Map:
+    def fit(self, data: Array, target: Array, draft: bool = False) -> StoredMap:
         """The map that takes `data` nearest to `target`. Both are columns x rows."""
         device = self.device
 
@@ -60,8 +68,12 @@ class TiledEngine:
             device.add_at(blended, places.reshape(-1), maps.reshape(-1))
         return TiledMap(self.form, blended)
 
+    def places(self, batch: Batch) -> Array:
+        """Where each neighbourhood's entries are in the flat blocks."""
+        return self.device.take(batch.lookup, batch.lookup_rows) + batch.row_starts[:, :, None]
+
     def _solve(self, batch: Batch, draft: bool) -> tuple[Array, Array]:
-        places = self.device.take(batch.lookup, batch.lookup_rows) + batch.row_starts[:, :, None]
+        places = self.places(batch)
         cross = self.device.take(self.cross, places)
         cross[:, -_PADDING:, :] *= batch.real[:, :, None]
         cross[:, :, -_PADDING:] *= batch.real[:, None, :]
@@ -79,7 +91,7 @@ class SubspaceEngine:
         self.solver, self.device = solver, device
         self.form = SubspaceForm(device)
 
-    def fit(self, data: Array, target: Array, draft: bool = False) -> Map:
+    def fit(self, data: Array, target: Array, draft: bool = False) -> StoredMap:
         xp, rows = self.device.xp, data.shape[1]
         basis, both = xp.linalg.qr(xp.concatenate([data, target], 1))
         cross = both[:, rows:] @ both[:, :rows].mT
@@ -137,6 +149,7 @@ def _lay_out(neighbourhoods: Neighbourhoods, batch_values: int) -> tuple[Tiling,
             used, rows = np.unique(contact_rows[chosen, :size], return_inverse=True)
             batches.append(
                 Batch(
+                    members[chosen, :size],
                     row_starts[members[chosen, :size]],
                     rows,
                     lookup[used, :size],

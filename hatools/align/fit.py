@@ -6,9 +6,10 @@ from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
+from hatools.align.classic import classic_maps
 from hatools.align.cohort import check_subject, training_runs
 from hatools.align.device import CPU, Device
-from hatools.align.engine import Engine, make_engine
+from hatools.align.engine import Engine, TiledEngine, make_engine
 from hatools.align.features import Features, extract
 from hatools.align.methods import METHODS
 from hatools.align.plan import Anatomy, make_plan
@@ -16,7 +17,7 @@ from hatools.align.scratch import Scratch
 from hatools.align.template import GroupSum, Subject
 from hatools.align.timelock import THRESHOLD, TimeLocking
 from hatools.errors import HatoolsError, listing
-from hatools.names import subject_key
+from hatools.names import natural_order, subject_key
 from hatools.notices import progress
 from hatools.scan import Scan, Stretch
 from hatools.space.layout import digest
@@ -78,7 +79,10 @@ def fit(scans: Iterable[Scan], settings: FitSettings, anatomy: Anatomy, job: Job
     stretches = tuple(scan.stretch for scan in first) if plan.targets is None else ()
     shape = _feature_shape(plan, stretches)
     solver = METHODS[settings.method]
-    engine = make_engine(plan.neighbourhoods, shape[1], solver, job.device)
+    if settings.classic:
+        engine: Engine = TiledEngine(plan.neighbourhoods, solver, CPU)
+    else:
+        engine = make_engine(plan.neighbourhoods, shape[1], solver, job.device)
     if isinstance(cohort, list):
         job.scratch.require_room(
             len(cohort) * (4 * shape[0] * shape[1] + _map_bytes(engine, shape))
@@ -94,24 +98,28 @@ def fit(scans: Iterable[Scan], settings: FitSettings, anatomy: Anatomy, job: Job
             f"{first[0]}: a template needs two or more subjects, and all inputs were taken for "
             f"'{first[0].subject}'. See the names with ha-info, or align to a --template."
         )
-    # Early passes only shape the template. Rotating each tile as a whole does that as well as
-    # searchlights do, at a fifth of the cost.
-    drafter = engine
-    if settings.scheme == "searchlight":
-        drafter = make_engine(
-            disjoint(list(plan.neighbourhoods.tiles)), shape[1], solver, job.device
+    names = tuple(member.subject for member in members)
+    if settings.classic:
+        assert isinstance(engine, TiledEngine)
+        _fit_classic(members, engine, shape[1], job.scratch)
+        template, identity = None, digest(settings, plan.space.identity, group.mean()[::16])
+    else:
+        # Early passes only shape the template. Rotating each tile as a whole does that as well
+        # as searchlights do, at a fifth of the cost.
+        tiles = disjoint(list(plan.neighbourhoods.tiles))
+        drafter = (
+            TiledEngine(tiles, solver, job.device) if settings.scheme == "searchlight" else engine
         )
-    previous = None
-    for number, current in enumerate([drafter] * (settings.passes - 1) + [engine], 1):
-        step = _Pass(
-            f"Pass {number} of {settings.passes}", current, previous, number == settings.passes
-        )
-        group, previous = _align_to_others(members, group, step, job), current
-
-    values = group.mean()
-    identity = digest(settings, plan.space.identity, values[::16])
-    template = Template(plan, tuple(m.subject for m in members), stretches, lambda: values)
-    subjects = tuple(_result(member, identity, template, job) for member in members)
+        previous = None
+        for number, current in enumerate([drafter] * (settings.passes - 1) + [engine], 1):
+            step = _Pass(
+                f"Pass {number} of {settings.passes}", current, previous, number == settings.passes
+            )
+            group, previous = _align_to_others(members, group, step, job), current
+        values = group.mean()
+        template = Template(plan, names, stretches, values.view)
+        identity = digest(settings, plan.space.identity, values[::16])
+    subjects = tuple(_result(member, identity, True, job) for member in members)
     return Transforms(
         settings,
         plan.space,
@@ -124,9 +132,27 @@ def fit(scans: Iterable[Scan], settings: FitSettings, anatomy: Anatomy, job: Job
     )
 
 
+def _fit_classic(
+    members: Sequence[Member], engine: TiledEngine, rows: int, scratch: Scratch
+) -> None:
+    # The published algorithm depends on the order of subjects.
+    members = sorted(members, key=lambda member: natural_order(subject_key(member.subject)))
+    readers = [partial(scratch.rows, member.features, "values") for member in members]
+    for slab in classic_maps(engine, readers, rows):
+        for member, values in zip(members, slab, strict=True):
+            scratch.extend(member.map, "values", values)
+    for member in members:
+        scratch.discard(member.features)
+
+
 def fit_to_template(scans: Iterable[Scan], fitted: Transforms, job: Job) -> Transforms:
     """Align each subject of `scans` to the template of an earlier fit, which stays as it is."""
     template = fitted.template
+    if fitted.settings.classic:
+        raise HatoolsError(
+            f"{fitted.source}: holds no template: under --classic each searchlight has its own, "
+            "which is not kept. Fit all subjects together, or leave out --classic."
+        )
     if template is None:
         raise HatoolsError(
             f"{fitted.source}: holds no template, as it was itself fitted with --template. "
@@ -151,7 +177,8 @@ def fit_to_template(scans: Iterable[Scan], fitted: Transforms, job: Job) -> Tran
         subject = Subject(features, job.device)
         group.target(subject, None, member=False, out=target)
         job.scratch.save(member.map, engine.fit(subject.values, target).arrays())
-        subjects.append(_result(member, fitted.template_identity, template, job))
+        included = subject_key(member.subject) in map(subject_key, template.subjects)
+        subjects.append(_result(member, fitted.template_identity, included, job))
     return replace(
         fitted,
         tiling=engine.tiling,
@@ -243,12 +270,12 @@ def _align_to_others(members: Sequence[Member], group: GroupSum, step: _Pass, jo
     return renewed
 
 
-def _result(member: Member, identity: str, template: Template, job: Job) -> SubjectTransform:
+def _result(member: Member, identity: str, in_template: bool, job: Job) -> SubjectTransform:
     key, load = subject_key(member.subject), partial(job.scratch.load, member.map)
     return SubjectTransform(
         subject=member.subject,
         identity=digest(identity, key, member.training, member.sample),
         training=member.training,
-        in_template=key in map(subject_key, template.subjects),
+        in_template=in_template,
         load=load,
     )

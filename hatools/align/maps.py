@@ -18,6 +18,8 @@ class Map(Protocol):
     def apply(self, data: Array, receive: Receiver) -> None:
         """Compute `W @ data`, a few columns at a time, for data of shape [pieces x] columns x rows."""
 
+
+class StoredMap(Map, Protocol):
     def arrays(self) -> Arrays:
         """What to store."""
 
@@ -52,7 +54,7 @@ class TiledForm:
         self.parts = [(part, slice(*ends[i : i + 2])) for i, part in enumerate(parts)]
         self.stored_size = ends[-1]
 
-    def restore(self, arrays: Arrays, reverse: bool = False) -> Map:
+    def restore(self, arrays: Arrays, reverse: bool = False) -> StoredMap:
         values = self.device.put(
             arrays["values"][self._transposition] if reverse else arrays["values"]
         )
@@ -111,7 +113,7 @@ class SubspaceForm(NamedTuple):
 
     device: Device = CPU
 
-    def restore(self, arrays: Arrays, reverse: bool = False) -> Map:
+    def restore(self, arrays: Arrays, reverse: bool = False) -> StoredMap:
         basis, core = (self.device.put(arrays[name]) for name in ("basis", "core"))
         return SubspaceMap(self.device, basis, core.mT if reverse else core)
 

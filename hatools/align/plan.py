@@ -1,6 +1,6 @@
 """From settings and a space to the neighbourhoods and connectivity targets of a fit."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -49,10 +49,12 @@ def make_plan(space: Space, frames: int, settings: FitSettings, anatomy: Anatomy
     elif settings.scheme == "parcels":
         parcels = atlases.assign(anatomy.atlas or atlases.built_in("glasser"), space)
         neighbourhoods = disjoint(parcels.members)
-        _check_regions(neighbourhoods.members.sizes, space, rows)
     else:
         neighbourhoods = disjoint([np.arange(space.size)])
-        _check_regions(neighbourhoods.members.sizes, space, rows)
+    if settings.scheme != "searchlight":
+        _check_regions(neighbourhoods.members.sizes, space, rows, not settings.classic)
+    if settings.classic:
+        neighbourhoods = replace(neighbourhoods, weights=np.ones_like(neighbourhoods.weights))
     return Plan(space, neighbourhoods, targets)
 
 
@@ -102,10 +104,10 @@ def _searchlights(space: Space, settings: FitSettings, meshes: Meshes, rows: int
     return searchlights(parts, settings.radius, settings.spacing)
 
 
-def _check_regions(sizes: np.ndarray, space: Space, rows: int) -> None:
+def _check_regions(sizes: np.ndarray, space: Space, rows: int, subspace: bool) -> None:
     largest = int(sizes.max())
     job, remedy = f"aligning {largest:,} columns as one region", "Use smaller regions."
-    if len(sizes) == 1 and suits_subspace(largest, rows):
+    if subspace and len(sizes) == 1 and suits_subspace(largest, rows):
         require_memory(80 * largest * rows, job, remedy)
         return
     require_memory(_peak_bytes((sizes**2.0).sum(), largest, space.size * rows), job, remedy)

@@ -66,6 +66,18 @@ class Scratch:
             field: _read(self._path(name, field), np.empty(*layout)) for field, layout in layouts
         }
 
+    def rows(self, name: str, field: str, chosen: np.ndarray) -> np.ndarray:
+        self.flush()
+        shape, dtype = self.layouts[name][field]
+        return np.memmap(self._path(name, field), dtype, "r", shape=shape)[chosen]
+
+    def extend(self, name: str, field: str, values: np.ndarray) -> None:
+        """Add to the end of a flat array."""
+        (length,), _ = self.layouts.setdefault(name, {}).get(field, ((0,), None))
+        with self._path(name, field).open("ab") as file:
+            file.write(np.ascontiguousarray(values).data)
+        self.layouts[name][field] = (length + len(values),), values.dtype
+
     def discard(self, name: str) -> None:
         for field in self.layouts.pop(name):
             self._path(name, field).unlink()

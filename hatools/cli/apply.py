@@ -5,7 +5,8 @@ from pathlib import Path
 import click
 
 from hatools.cli import options as shared
-from hatools.cli.tool import tool
+from hatools.cli.tool import given, tool
+from hatools.errors import UsageError
 
 
 @tool(
@@ -19,6 +20,10 @@ from hatools.cli.tool import tool
         (
             "Show one subject's run in another's anatomy",
             "ha-apply xfm.h5 --to 100002 100001_Rest2_LR.dtseries.nii -o moved/",
+        ),
+        (
+            "See what smoothing alone would do",
+            "ha-apply movie.h5 --control smooth movie/*.nii | ha-isc",
         ),
     ],
 )
@@ -34,9 +39,18 @@ from hatools.cli.tool import tool
     default=True,
     help="Z-score time series before and after. Maps are never z-scored.",
 )
+@click.option(
+    "--control",
+    type=click.Choice(["smooth", "shuffle"]),
+    help="In place of aligning, smooth as much as the transforms do, or take each subject "
+    "through another's transform.",
+)
+@shared.surface_option
 @shared.writes_scans
 @shared.reads_series
-def main(xfm: Path, reverse: bool, to: str | None, zscore: bool) -> None:
+def main(
+    xfm: Path, reverse: bool, to: str | None, zscore: bool, control: str | None, seed: int
+) -> None:
     """Take time series or maps through each subject's transform.
 
     XFM is a file from ha-fit, or a folder of such files with one template. Scans find their
@@ -46,9 +60,23 @@ def main(xfm: Path, reverse: bool, to: str | None, zscore: bool) -> None:
 
     The reverse map is the transpose. It is the exact inverse for parcels and whole regions;
     blended searchlights lose some fine detail each way.
+
+    A gain that a control gives too is not due to alignment. The smooth control is a Gaussian, the
+    same for all subjects, that makes white noise as alike in neighbouring columns as the
+    transforms do.
     """
     from hatools.align.apply import ApplySettings, apply
+    from hatools.align.controls import smoothed, through_others
     from hatools.io.transform_file import read_all
 
+    if control and (reverse or to):
+        raise UsageError("--control goes with neither --reverse nor --to.")
+    if given("surface") and control != "smooth":
+        raise UsageError("--surface is for --control smooth.")
     files, settings = read_all(xfm), ApplySettings(reverse, to, zscore)
-    shared.run_filter(lambda scans: apply(scans, files, settings))
+    if control == "smooth":
+        shared.run_filter(lambda scans: smoothed(scans, files[0], shared.read_surfaces(), zscore))
+    elif control == "shuffle":
+        shared.run_filter(lambda scans: through_others(scans, files, settings, seed))
+    else:
+        shared.run_filter(lambda scans: apply(scans, files, settings))

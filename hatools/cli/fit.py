@@ -26,6 +26,7 @@ _SETTINGS = (
     "atlas",
     "structures",
     "passes",
+    "classic",
 )
 
 
@@ -95,6 +96,12 @@ _SETTINGS = (
     type=click.IntRange(1, 100),
     metavar="N",
     help="Passes over the subjects. [default: 2 for connectivity, 3 for responses]",
+)
+@click.option(
+    "--classic",
+    is_flag=True,
+    help="Run the published algorithm, as PyMVPA does, to reproduce earlier work. It is slower, "
+    "uses the CPU, and leaves no template for new subjects.",
 )
 @click.option(
     "--template",
@@ -179,6 +186,7 @@ def _settings() -> tuple["FitSettings", "Anatomy"]:
         (given("radius", "spacing"), settings.scheme != "searchlight", "--scheme searchlight"),
         (given("atlas"), settings.scheme != "parcels", "--scheme parcels"),
         (given("target_atlas"), settings.features == "response", "--features connectivity"),
+        (given("passes"), settings.classic, "fits without --classic"),
     ]
     for flags, idle, needed in unused:
         if flags and idle:

@@ -6,7 +6,7 @@ import click
 
 from hatools.cli import options as shared
 from hatools.cli.tool import tool
-from hatools.errors import UsageError
+from hatools.errors import HatoolsError, UsageError
 
 
 @tool(
@@ -16,6 +16,10 @@ from hatools.errors import UsageError
         (
             "One pair, as R's I2C2 package computes it",
             "ha-i2c2 aligned.h5 --runs Rest2_LR,Rest2_RL --twoway",
+        ),
+        (
+            "By network, and a map of edges",
+            "ha-i2c2 aligned.h5 --networks yeo7 --edgewise icc.pconn.nii",
         ),
     ],
 )
@@ -36,6 +40,18 @@ from hatools.errors import UsageError
     metavar="FILE",
     help="In place of connectomes, a table of id, visit and features, which are used as they are.",
 )
+@click.option(
+    "--networks",
+    metavar="ATLAS",
+    help="Give rows for the edges within each network of this atlas, such as yeo7 or "
+    "cole-anticevic-networks.",
+)
+@click.option(
+    "--edgewise",
+    type=shared.SCAN_OUTPUT,
+    metavar="PATH",
+    help="Also write each edge's ICC(1,1), for the first row's runs, as a .pconn.nii or the like.",
+)
 @shared.fisher_option
 @shared.permutations_option(1000)
 @shared.writes_table
@@ -46,6 +62,8 @@ def main(
     twoway: bool,
     symmetric: bool,
     table: Path | None,
+    networks: str | None,
+    edgewise: str | None,
     fisher_z: bool,
     permutations: int,
     seed: int,
@@ -62,20 +80,34 @@ def main(
     rows show what alignment does to reliability.
     """
     from hatools.cli.results import results
+    from hatools.evaluate.breakdown import edgewise_icc, within_networks
     from hatools.evaluate.edges import Edges, gather_edges
-    from hatools.evaluate.i2c2 import Estimator, i2c2
+    from hatools.evaluate.i2c2 import Estimator, choose_runs, i2c2
     from hatools.evaluate.resampling import Resampling
+    from hatools.io.atlas_file import read_atlas
     from hatools.io.measurements import read_measurements
 
-    if table and inputs:
-        raise UsageError("give --table or connectomes, not both.")
+    if table and (inputs or networks or edgewise):
+        raise UsageError("--table goes with no connectomes, --networks or --edgewise.")
     selections = [[name.strip() for name in row.split(",")] for row in runs]
-    with results() as outputs:
+    settings = selections, Estimator(twoway, symmetric), Resampling(permutations, seed)
+    with results(scans=["edgewise"]) as outputs:
         edges = (
             Edges(*read_measurements(table))
             if table
             else gather_edges(outputs.read_inputs(), fisher_z)
         )
-        outputs.table(
-            i2c2(edges, selections, Estimator(twoway, symmetric), Resampling(permutations, seed))
-        )
+        if networks:
+            brain = getattr(edges.scans[0].space, "brain", None)
+            atlas = read_atlas(networks, cortex_only=brain is not None and brain.on_surface.all())
+            parts = list(within_networks(edges, atlas))
+            if not parts:
+                raise HatoolsError(f"no network of {networks} holds three or more of the parcels.")
+            outputs.table(
+                [row | {"network": name} for name, part in parts for row in i2c2(part, *settings)]
+            )
+        else:
+            outputs.table(i2c2(edges, *settings))
+        if edgewise:
+            values = edgewise_icc(edges, choose_runs(edges, selections)[0], twoway)
+            outputs.scans([edges.as_scan(values, "icc", "icc")], "edgewise")

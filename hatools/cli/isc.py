@@ -30,7 +30,7 @@ from hatools.errors import UsageError
 @click.option("--by-subject", is_flag=True, help="Give a row for each subject and run.")
 @click.option(
     "--map",
-    type=shared.OUTPUT_FILE,
+    type=shared.SCAN_OUTPUT,
     metavar="FILE",
     help="Also write each column's ISC, a map for each run.",
 )

@@ -22,6 +22,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 ATLASES = "glasser, glasser-subcortex, cole-anticevic, cole-anticevic-networks, yeo7, yeo17"
 FILE = click.Path(path_type=Path, readable=False)
 OUTPUT_FILE = click.Path(path_type=Path, readable=False)
+# Text, since a Path would lose the slash that marks a folder.
+SCAN_OUTPUT = click.Path(readable=False)
 
 
 class FrameRange(NamedTuple):
@@ -98,7 +100,7 @@ writes_scans = together(
     click.option(
         "-o",
         "--output",
-        type=click.Path(readable=False),
+        type=SCAN_OUTPUT,
         metavar="PATH",
         help="x.h5 for all scans, DIR/ for a file each, or x.ptseries.nii and the like for a "
         "single scan. [default: standard output]",

@@ -1,11 +1,34 @@
 """`ha-predict`."""
 
+from __future__ import annotations
+
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from hatools.cli import options as shared
-from hatools.cli.tool import tool
+from hatools.cli.options import FILE, OUTPUT_FILE
+from hatools.cli.tool import given, options, tool
+from hatools.errors import UsageError
+
+if TYPE_CHECKING:
+    from hatools.cli.results import Results
+    from hatools.io.behavior import Request
+    from hatools.predict.outcome import Outcome
+    from hatools.predict.study import Validation
+
+_SETTLED_BY_A_MODEL = (
+    "model",
+    "covariate",
+    "folds",
+    "repeats",
+    "width",
+    "epochs",
+    "fisher_z",
+    "weights",
+    "save_model",
+)
 
 
 @tool(
@@ -13,38 +36,43 @@ from hatools.cli.tool import tool
     examples=[
         (
             "Fluid intelligence and sex",
-            "ha-predict aligned.h5 --behavior behavior.csv --target PMAT24_A_CR --target Gender",
+            "ha-predict aligned.h5 --behavior behavior.csv --target PMAT24_A_CR --target Gender "
+            "--predictions predictions.tsv",
         ),
         (
-            "Beyond age, with a p-value",
-            "ha-predict aligned.h5 --behavior behavior.csv --target BMI --covariate Age_in_Yrs --permutations 1000",
+            "Three models on the same folds, beyond age, with p-values",
+            "ha-predict aligned.h5 --behavior behavior.csv --target BMI --covariate Age_in_Yrs "
+            "--model ridge --model cpm --model tangent --permutations 100",
         ),
+        (
+            "Keep the model, and see which edges it rests on",
+            "ha-predict aligned.h5 --behavior behavior.csv --target BMI --save-model bmi.h5 --weights bmi.pconn.nii",
+        ),
+        ("Predict from a saved model", "ha-predict aligned.h5 --load-model bmi.h5"),
     ],
 )
 @click.option(
     "--behavior",
-    type=shared.FILE,
+    type=FILE,
     multiple=True,
-    required=True,
     metavar="FILE",
-    help="A table with a row for each subject; repeatable, and joined on subject.",
+    help="A table with a row for each subject; repeatable.",
 )
 @click.option(
     "--target",
     multiple=True,
-    required=True,
     metavar="COLUMN",
-    help="What to predict: numbers, or two classes; repeatable.",
+    help="What to predict: numbers or two classes; repeatable.",
 )
 @click.option(
     "--id-column", metavar="COLUMN", help="The column of subjects. [default: found by its name]"
 )
 @click.option(
     "--model",
-    type=click.Choice(["ridge"]),
+    type=click.Choice(["ridge", "cpm", "tangent", "vgg16"]),
     multiple=True,
     default=["ridge"],
-    help="The model; repeatable.",
+    help="Repeatable. All get the same folds.",
 )
 @click.option(
     "--groups",
@@ -69,50 +97,135 @@ from hatools.cli.tool import tool
     "--missing", multiple=True, metavar="VALUE", help="A value that means missing; repeatable."
 )
 @click.option(
-    "--predictions",
-    type=shared.OUTPUT_FILE,
-    metavar="FILE",
-    help="Also write each subject's out-of-fold predictions.",
+    "--predictions", type=OUTPUT_FILE, metavar="FILE", help="Also write each subject's predictions."
 )
+@click.option(
+    "--weights",
+    type=shared.SCAN_OUTPUT,
+    metavar="PATH",
+    help="Also write each edge's covariance with the prediction: a .pconn.nii, or for several "
+    "targets or models a DIR/ or .h5.",
+)
+@click.option(
+    "--save-model",
+    type=OUTPUT_FILE,
+    metavar="FILE",
+    help="Also train on everyone, and save it (.h5).",
+)
+@click.option(
+    "--load-model",
+    type=FILE,
+    metavar="FILE",
+    help="Apply a saved model. With --behavior, score it; without, give the predictions.",
+)
+@click.option(
+    "--width",
+    type=shared.Number(0, 4, min_open=True),
+    default=1.0,
+    metavar="SHARE",
+    help="Scale vgg16's channels; 0.1 suits a CPU.",
+)
+@click.option(
+    "--epochs", type=click.IntRange(1), default=100, metavar="N", help="The most epochs for vgg16."
+)
+@shared.device_option
 @shared.fisher_option
 @shared.writes_table
 @shared.reads_connectomes
-def main(
-    behavior: tuple[Path, ...],
-    target: tuple[str, ...],
-    id_column: str | None,
-    model: tuple[str, ...],
-    groups: str | None,
-    covariate: tuple[str, ...],
-    folds: int,
-    repeats: int,
-    permutations: int,
-    missing: tuple[str, ...],
-    fisher_z: bool,
-    seed: int,
-) -> None:
+def main(load_model: Path | None) -> None:
     """Predict traits from connectomes, by cross-validation.
 
-    A subject's runs are averaged. The model is kernel ridge regression. Its penalty, the
-    covariates' effects and the values that fill missing edges all come from the training fold.
-    Families stay together in folds and permutations, and folds are stratified by class.
+    ridge is kernel ridge regression on the edges. cpm sums the edges that correlate with the
+    target at p < 0.01. tangent is ridge in the tangent space of the correlation matrices. These
+    average a subject's runs; vgg16 takes them as the channels of an image, learns all targets at
+    once, and needs a network for each permutation.
 
-    The baseline is the score of predicting the training fold's mean, or its covariates' fit.
-    r and AUC are taken after removing that prediction, which would otherwise bias them downward.
-    Subjects match despite sub- and leading zeros. A band such as 22-25 counts as its middle.
+    Everything that is fitted comes from the training fold: penalties, covariates' effects,
+    scaling, selection, and the values that fill missing edges. Families stay together in folds and
+    permutations, and folds are stratified by class.
+
+    The baseline is the score of predicting the training fold's mean, or its covariates' fit. r and
+    AUC are taken on the model's own part of each prediction, scaled by its spread in training:
+    pooling the folds would otherwise bias them downward.
+
+    Tables are joined on subject, despite sub- and leading zeros. A band such as 22-25 counts as
+    its middle. A subject who lacks one target still counts for the others.
     """
     from hatools.cli.results import results
-    from hatools.evaluate.edges import gather_edges
-    from hatools.io.behavior import BehaviorTables, Request
-    from hatools.predict.validate import Validation, cross_validate
+    from hatools.io.behavior import Request
+    from hatools.predict.model import Training
+    from hatools.predict.study import Validation
 
-    targets, models = list(dict.fromkeys(target)), list(dict.fromkeys(model))
-    with results("predictions") as outputs:
-        tables = BehaviorTables(Request(behavior, targets, covariate, groups, id_column, missing))
-        edges = gather_edges(outputs.read_inputs(), fisher_z)
-        traits = tables.for_subjects(list(edges.rows_by_subject()))
-        outcomes = cross_validate(
-            edges, traits, Validation(models, folds, repeats, permutations, seed)
+    option = options()
+    models, targets = (list(dict.fromkeys(option[name])) for name in ("model", "target"))
+    if load_model and (flags := given(*_SETTLED_BY_A_MODEL)):
+        raise UsageError(f"{flags[0]} does not go with --load-model.")
+    if not load_model and not (option["behavior"] and targets):
+        raise UsageError("name a table with --behavior, and what to predict with --target.")
+    if "vgg16" not in models and (flags := given("width", "epochs")):
+        raise UsageError(f"{flags[0]} is for --model vgg16.")
+    request = Request(
+        option["behavior"],
+        targets,
+        *(option[n] for n in ("covariate", "groups", "id_column", "missing")),
+    )
+    training = Training(option["width"], option["epochs"], option["device"])
+    validation = Validation(
+        models, *(option[n] for n in ("folds", "repeats", "permutations", "seed")), training
+    )
+    with results("predictions", "save_model", scans=["weights"]) as outputs:
+        outcome = (_use_saved if load_model else _validate)(outputs, request, validation)
+        outputs.table(outcome.summary or outcome.predictions)
+        outputs.table(outcome.predictions, "predictions")
+
+
+def _validate(outputs: Results, request: Request, validation: Validation) -> Outcome:
+    from hatools.evaluate.edges import gather_edges
+    from hatools.io import model_file
+    from hatools.io.behavior import BehaviorTables
+    from hatools.io.hdf5 import SUFFIXES
+    from hatools.io.outputs import is_folder
+    from hatools.predict.study import Study
+    from hatools.predict.trained import edge_weights, train
+    from hatools.predict.validate import cross_validate
+
+    weights, count = options()["weights"], len(request.targets) * len(validation.models)
+    if weights and count > 1 and not (is_folder(weights) or weights.endswith(SUFFIXES)):
+        raise UsageError(
+            f"--weights {weights}: there are {count} sets of weights. Name a DIR/ or an .h5."
         )
-        outputs.table([row for outcome in outcomes for row in outcome.summary])
-        outputs.table([row for outcome in outcomes for row in outcome.predictions], "predictions")
+    tables = BehaviorTables(request)
+    edges = gather_edges(outputs.read_inputs(), options()["fisher_z"])
+    study = Study(edges, tables.for_subjects(list(edges.rows_by_subject())), validation)
+    outcome = cross_validate(study)
+    if weights or "save_model" in outputs:
+        trained = train(study)
+        if weights:
+            outputs.scans(list(edge_weights(trained, study)), "weights")
+        if "save_model" in outputs:
+            model_file.write(trained, outputs.path("save_model"))
+    return outcome
+
+
+def _use_saved(outputs: Results, request: Request, validation: Validation) -> Outcome:
+    from dataclasses import replace
+
+    from hatools.errors import listing
+    from hatools.evaluate.edges import gather_edges
+    from hatools.io import model_file
+    from hatools.io.behavior import BehaviorTables
+    from hatools.predict.trained import use
+
+    trained = model_file.read(options()["load_model"])
+    known, covariates = (
+        [trait.name for trait in traits] for traits in (trained.targets, trained.covariates)
+    )
+    if {name.casefold() for name in request.targets} - {name.casefold() for name in known}:
+        raise UsageError(f"{trained.source} predicts {listing(known)}, and no other --target.")
+    if (covariates or request.targets) and not request.tables:
+        raise UsageError(f"give {listing([*request.targets, *covariates])} with --behavior.")
+    tables = BehaviorTables(
+        replace(request, covariates=covariates), [] if request.targets else known
+    )
+    edges = gather_edges(outputs.read_inputs(), trained.fisher_z)
+    return use(trained, edges, tables.for_subjects(list(edges.rows_by_subject())), validation)

@@ -9,23 +9,25 @@ from hatools.cli.options import named_files, read_inputs, this_step
 from hatools.cli.tool import options
 from hatools.errors import UsageError
 from hatools.io import results as tables
-from hatools.io.atomic import Staging, atomic_file, refuse_replacing, writing
-from hatools.io.outputs import STANDARD_OUTPUT, check_output, write_file
+from hatools.io.atomic import Staging, atomic_file, refuse_replacing, staged, writing
+from hatools.io.outputs import STANDARD_OUTPUT, check_output, is_folder, write_file, write_into
 from hatools.scan import Scan
+from hatools.traits import Row
 
 
 class Results:
-    """The files named by a command's options, each staged beside its target."""
+    """The files and folders named by a command's options, each staged beside its target."""
 
-    def __init__(self, staged: dict[str, tuple[Path, Staging]]) -> None:
-        self.staged = staged
-        self.shown: Sequence[tables.Row] = ()
+    def __init__(self, stagings: dict[str, Staging]) -> None:
+        self.stagings = stagings
+        self.shown: Sequence[Row] = ()
 
     def __contains__(self, option: str) -> bool:
-        return option in self.staged
+        return option in self.stagings
 
-    def path(self, option: str) -> Path:
-        return self.staged[option][0]
+    def path(self, option: str, name: str | None = None) -> Path:
+        """Where to write an option's file, or the file `name` in its folder."""
+        return self.stagings[option].path(name or Path(options()[option]).name)
 
     def read_inputs(self) -> Iterable[Scan]:
         """The command's scans, whose files no output may replace."""
@@ -36,13 +38,15 @@ class Results:
         return map(self._protected, scans)
 
     def protect(self, sources: Sequence[str | Path]) -> None:
-        refuse_replacing((options()[option] for option in self.staged), sources)
+        refuse_replacing((Path(options()[option]) for option in self.stagings), sources)
+        for staging in self.stagings.values():
+            staging.protect(sources)
 
     def _protected(self, scan: Scan) -> Scan:
         self.protect(scan.sources)
         return scan
 
-    def table(self, rows: Sequence[tables.Row], option: str = "output") -> None:
+    def table(self, rows: Sequence[Row], option: str = "output") -> None:
         """Save a table. The main one goes to standard output if it has no file."""
         if option in self:
             with writing(options()[option]):
@@ -52,25 +56,37 @@ class Results:
 
     def scans(self, scans: Sequence[Scan], option: str) -> None:
         scans = [replace(scan, history=(*scan.history, this_step())) for scan in scans]
-        with writing(options()[option]):
-            write_file(iter(scans), len(scans), options()[option], self.staged[option][1])
+        target, staging = options()[option], self.stagings[option]
+        with writing(target):
+            if is_folder(target):
+                write_into(staging, scans, None)
+            else:
+                write_file(iter(scans), len(scans), Path(target), staging)
 
 
 @contextmanager
-def results(*others: str, scans: Sequence[str] = ()) -> Iterator[Results]:
-    """Stage `--output` and the `others`, and the options that name files of `scans`."""
-    paths = {name: options()[name] for name in ("output", *others, *scans) if options()[name]}
-    if str(paths.get("output")) == "-":
-        del paths["output"]
-    if len({path.resolve() for path in paths.values()}) < len(paths):
+def results(
+    *files: str, scans: Sequence[str] = (), folders: Sequence[str] = ()
+) -> Iterator[Results]:
+    """Stage `--output`, and the options that name other `files`, `scans` or `folders`."""
+    names = ("output", *files, *scans, *folders)
+    targets = {name: options()[name] for name in names if options()[name]}
+    if str(targets.get("output")) == "-":
+        del targets["output"]
+    if len({Path(target).resolve() for target in targets.values()}) < len(targets):
         raise UsageError("two outputs have the same name.")
-    for name in paths.keys() & set(scans):
-        check_output(paths[name])
     with ExitStack() as stack:
-        staged = {
-            name: stack.enter_context(atomic_file(p, named_files())) for name, p in paths.items()
-        }
-        yield (outputs := Results(staged))
+        stagings = {}
+        for name, target in targets.items():
+            if name in scans:
+                check_output(target)
+            if name in folders or (name in scans and is_folder(target)):
+                stagings[name] = stack.enter_context(staged(Path(target), target))
+            else:
+                stagings[name] = stack.enter_context(atomic_file(Path(target)))[1]
+        outputs = Results(stagings)
+        outputs.protect(named_files())
+        yield outputs
     if outputs.shown:
         with writing(STANDARD_OUTPUT):
             tables.show(outputs.shown, options()["json"])

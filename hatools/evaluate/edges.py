@@ -12,7 +12,7 @@ from hatools.errors import HatoolsError
 from hatools.evaluate.design import require_one_space
 from hatools.names import natural_order
 from hatools.notices import log, tally
-from hatools.parallel import chunks, for_each
+from hatools.parallel import for_each
 from hatools.resources import require_memory
 from hatools.scan import Scan
 from hatools.space.layout import Space
@@ -28,6 +28,8 @@ class Edges:
 
     scans: Sequence[Scan]
     values: np.ndarray
+    fisher_z: bool = True
+    """Whether correlations in `values` are Fisher-transformed."""
 
     @cached_property
     def runs(self) -> list[str]:
@@ -41,10 +43,29 @@ class Edges:
         return rows
 
     def of_runs(self, runs: Iterable[str]) -> "Edges":
-        keep = np.isin([scan.visit for scan in self.scans], list(runs))
+        return self.subset(np.isin([scan.visit for scan in self.scans], list(runs)))
+
+    def subset(self, keep: np.ndarray) -> "Edges":
         if keep.all():
             return self
-        return Edges([self.scans[row] for row in np.flatnonzero(keep).tolist()], self.values[keep])
+        scans = [self.scans[row] for row in np.flatnonzero(keep).tolist()]
+        return replace(self, scans=scans, values=self.values[keep])
+
+    def as_scan(self, values: np.ndarray, name: str, measure: str) -> Scan:
+        """One value an edge, as a connectome of the whole group."""
+        matrix = square(values).astype(np.float32)
+        first = self.scans[0]
+        return Scan(
+            "group",
+            name,
+            first.space,
+            first.frames,
+            matrix.view,
+            "connectome",
+            measure=measure,
+            history=first.history,
+            format="cifti",
+        )
 
     def shared(self) -> np.ndarray:
         """The values of the edges that every scan has, in float64 if the table is small."""
@@ -62,6 +83,15 @@ class Edges:
             )
         values = self.values if complete.all() else self.values.compress(complete, axis=1)
         return values.astype(float) if values.size <= _SMALL else values
+
+
+def square(values: np.ndarray, diagonal: float = 0) -> np.ndarray:
+    """Symmetric matrices from upper triangles, which are the last axis."""
+    size = round((1 + np.sqrt(1 + 8 * values.shape[-1])) / 2)
+    rows, columns = np.triu_indices(size, 1)
+    matrix = np.full((*values.shape[:-1], size, size), diagonal, values.dtype)
+    matrix[..., rows, columns] = matrix[..., columns, rows] = values
+    return matrix
 
 
 def gather_edges(scans: Iterable[Scan], fisher_z: bool = True) -> Edges:
@@ -99,7 +129,7 @@ def gather_edges(scans: Iterable[Scan], fisher_z: bool = True) -> Edges:
         kept[row] = scan.described()
 
     for_each(fill, range(len(kept)))
-    return Edges(_name_parts(kept), values)
+    return Edges(_name_parts(kept), values, fisher_z)
 
 
 def _name_parts(scans: Sequence[Scan]) -> list[Scan]:
@@ -134,7 +164,7 @@ def _triangle(scan: Scan, first: Scan) -> np.ndarray:
 
 def _holds_correlations(scan: Scan, matrix: np.ndarray) -> bool:
     if scan.measure is not None:
-        return scan.measure != "covariance" and not scan.fisher_z
+        return scan.measure in ("correlation", "partial") and not scan.fisher_z
     diagonal = matrix.diagonal()
     # A dead region's diagonal may be 0 or NaN.
     diagonal = diagonal[np.isfinite(diagonal) & (diagonal != 0)]

@@ -170,6 +170,12 @@ class Comparison:
         return float(score(list(self.slots.T))[0]), np.concatenate(null)
 
 
+def held_out(edges: Edges) -> list[str]:
+    """The runs that no transform was fitted on."""
+    trained = {scan.visit for scan in edges.scans if was_trained_on(scan)}
+    return [run for run in edges.runs if run not in trained]
+
+
 def choose_runs(edges: Edges, selections: Sequence[Sequence[str]]) -> list[list[str]]:
     """The runs of each row: those selected, or else all held-out runs and then each pair."""
     runs = edges.runs
@@ -178,9 +184,7 @@ def choose_runs(edges: Edges, selections: Sequence[Sequence[str]]) -> list[list[
             [run for name in names for run in select_runs(name, runs)] for names in selections
         ]
         return [list(dict.fromkeys(row)) for row in chosen]
-    trained = {scan.visit for scan in edges.scans if was_trained_on(scan)}
-    held_out = [run for run in runs if run not in trained]
-    pooled = held_out if len(held_out) >= 2 else runs
+    pooled = held_out(edges) if len(held_out(edges)) >= 2 else runs
     return [pooled, *(list(pair) for pair in combinations(runs, 2) if list(pair) != pooled)]
 
 

@@ -47,11 +47,13 @@ def _key(subject: str) -> str:
 class BehaviorTables:
     """The tables of a request, read and checked for its columns before any scan is."""
 
-    def __init__(self, request: Request) -> None:
-        self.request = request
+    def __init__(self, request: Request, optional: Sequence[str] = ()) -> None:
+        """`optional` are further targets, taken if the tables have them."""
         wanted = [*request.targets, *request.covariates, *filter(None, [request.groups])]
-        header = [*wanted, *([request.id_column] if request.id_column else _ID_COLUMNS)]
+        header = [*wanted, *optional, *([request.id_column] if request.id_column else _ID_COLUMNS)]
         self.tables = [read_table(path, header) for path in request.tables]
+        present = [name for name in optional if any(table.find(name) for table in self.tables)]
+        self.request = replace(request, targets=[*request.targets, *present])
         for name in wanted:
             if not any(table.find(name) for table in self.tables):
                 names = [column for table in self.tables for column in table.names]

@@ -6,9 +6,10 @@ from itertools import chain
 from pathlib import Path
 
 from hatools.errors import listing
-from hatools.io import hdf5, transform_file
+from hatools.io import hdf5, model_file, transform_file
 from hatools.io.inputs import Reader, is_hdf5
 from hatools.notices import log
+from hatools.predict.trained import Trained
 from hatools.scan import Scan, Step
 from hatools.traits import Row
 from hatools.transform import Transforms
@@ -20,13 +21,18 @@ _EMPTY: Row = dict.fromkeys((*_COLUMNS, "template", "transform", "trained_on", "
 def describe(reader: Reader, arguments: Sequence[str]) -> tuple[list[Row], list[str | Path]]:
     """A row for each scan and each subject's transform, and the files read."""
     paths, streams = reader.expand(arguments)
-    fits = [path for path in paths if is_hdf5(path) and hdf5.format_of(path) == hdf5.TRANSFORMS]
-    stored = reader.scans_of([path for path in paths if path not in fits])
+    formats = {path: hdf5.format_of(path) if is_hdf5(path) else hdf5.SCANS for path in paths}
+    stored = reader.scans_of([path for path in paths if formats[path] == hdf5.SCANS])
     scans = [scan.described() for scan in reader.select(chain(stored, *streams))]
     counts = Counter((scan.subject, scan.stretch) for scan in scans)
     if repeated := [f"{subject} {part.run}" for (subject, part), n in counts.items() if n > 1]:
         log.warning("several inputs are taken for the same subject and run: %s", listing(repeated))
-    rows = [*map(_scan_row, scans), *chain(*(_fit_rows(transform_file.read(f)) for f in fits))]
+    rows = list(map(_scan_row, scans))
+    for path, format in formats.items():
+        if format == hdf5.TRANSFORMS:
+            rows += _fit_rows(transform_file.read(path))
+        elif format == hdf5.MODEL:
+            rows.append(_model_row(model_file.read(path)))
     return rows, [*paths, *(source for scan in scans for source in scan.sources)]
 
 
@@ -73,3 +79,14 @@ def _fit_rows(fitted: Transforms) -> Iterator[Row]:
             "trained_on": ",".join(map(str, subject.training)),
             "history": _history(fitted.history),
         }
+
+
+def _model_row(trained: Trained) -> Row:
+    targets = ", ".join(target.name for target in trained.targets)
+    return _EMPTY | {
+        "file": trained.source,
+        "kind": f"model ({', '.join(trained.models)}) of {targets}",
+        "space": str(trained.space),
+        "template": trained.treatment["template"],
+        "trained_on": f"{len(trained.subjects)} subjects",
+    }

@@ -1,4 +1,4 @@
-"""What the two HDF5 formats share: the format mark, and records as groups of plain arrays."""
+"""What the HDF5 formats share: the format mark, and records as groups of plain arrays."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,8 +14,8 @@ from hatools.space.layout import Record
 
 SIGNATURE = b"\x89HDF\r\n\x1a\n"
 SUFFIXES = (".h5", ".hdf5")
-SCANS, TRANSFORMS = "hatools scans", "hatools transforms"
-VERSIONS = {SCANS: 1, TRANSFORMS: 1}
+SCANS, TRANSFORMS, MODEL = "hatools scans", "hatools transforms", "hatools model"
+VERSIONS = {SCANS: 1, TRANSFORMS: 1, MODEL: 1}
 
 
 @contextmanager

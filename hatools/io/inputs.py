@@ -142,13 +142,16 @@ def _open_stream(
     elif b"\0" in start or start[:1] == b"\x89":
         raise HatoolsError(f"{name}: holds neither a hatools command's output nor a list of paths.")
     else:
-        lines = re.split(r"[\r\n\0]", os.fsdecode(start + stream.read()).removeprefix("\ufeff"))
-        listed = [
-            Path(line if os.path.exists(line) else line.strip()) for line in lines if line.strip()
-        ]
-        if not listed:
-            raise HatoolsError(f"{name}: is empty. Did the command before this one fail?")
-        paths += listed
+        paths += listed_paths(start + stream.read(), name)
+
+
+def listed_paths(text: bytes, name: str) -> list[Path]:
+    """One path a line."""
+    lines = re.split(r"[\r\n\0]", os.fsdecode(text).removeprefix("\ufeff"))
+    paths = [Path(line if os.path.exists(line) else line.strip()) for line in lines if line.strip()]
+    if not paths:
+        raise HatoolsError(f"{name}: is empty. Did the command before this one fail?")
+    return paths
 
 
 def _spool(stream: BinaryIO) -> Path:

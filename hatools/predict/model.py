@@ -1,13 +1,15 @@
-"""What the cross-validation hands a model."""
+"""What a model is, and what the cross-validation hands it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
+from typing import NamedTuple
 
 import numpy as np
 
 from hatools.evaluate.edges import Edges
 from hatools.parallel import for_each
+from hatools.transform import Arrays
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,6 +18,7 @@ class Cohort:
 
     edges: Edges
     rows: list[list[int]]
+    runs: Sequence[str]
 
     def averaged(self) -> np.ndarray:
         """Subjects x edges: the mean over the runs that have each edge, else NaN."""
@@ -55,8 +58,66 @@ class Split:
         return training_values - self.explained(training_values)[self.train]
 
 
-class Model(Protocol):
-    def __init__(self, cohort: Cohort) -> None: ...
+class Task(NamedTuple):
+    """Targets known for the same subjects.
 
-    def predict(self, split: Split, residuals: np.ndarray) -> np.ndarray:
-        """From training subjects x columns, free of the design, to all subjects x columns."""
+    `residuals` is training subjects x targets x (1 + permutations), free of the design.
+    """
+
+    split: Split
+    residuals: np.ndarray
+
+
+@dataclass(frozen=True)
+class Training:
+    """The settings of a network."""
+
+    width: float = 1.0
+    epochs: int = 100
+    device: str = "auto"
+
+
+class Model:
+    """A model of each column apart, unless `predict` and `train` are overridden."""
+
+    def __init__(self, cohort: Cohort, training: Training, seed: int, fits: int) -> None:
+        """`fits` is how many times the model will be fitted, for an estimate of the time."""
+
+    def predict(self, tasks: Sequence[Task]) -> list[np.ndarray]:
+        """For each task, all subjects x targets x (1 + permutations), free of the design."""
+        return [
+            self.predict_columns(split, values.reshape(len(values), -1)).reshape(
+                -1, *values.shape[1:]
+            )
+            for split, values in tasks
+        ]
+
+    def train(self, tasks: Sequence[Task]) -> list[Arrays]:
+        """Parts whose outputs under `apply`, side by side, are the tasks' targets."""
+        return [self.train_columns(split, values[:, :, 0]) for split, values in tasks]
+
+    def predict_columns(self, split: Split, residuals: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def train_columns(self, split: Split, residuals: np.ndarray) -> Arrays:
+        raise NotImplementedError
+
+    @staticmethod
+    def apply(part: Arrays, cohort: Cohort, training: Training) -> np.ndarray:
+        """Subjects x targets, before the design is taken out. This one is linear in the edges."""
+        return about(cohort.averaged(), part["means"]) @ part["weights"]
+
+
+def training_means(values: np.ndarray, train: np.ndarray) -> np.ndarray:
+    """Each column's mean over the training subjects who have it, else NaN."""
+    values = values[train]
+    present = np.isfinite(values)
+    with np.errstate(invalid="ignore"):
+        return (np.where(present, values, 0).sum(axis=0) / present.sum(axis=0)).astype(values.dtype)
+
+
+def about(values: np.ndarray, means: np.ndarray) -> np.ndarray:
+    """Values less their means. A missing one is taken to be the mean."""
+    centred = values - means
+    centred[~np.isfinite(centred)] = 0
+    return centred

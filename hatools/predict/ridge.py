@@ -3,15 +3,16 @@
 import numpy as np
 
 from hatools.predict.folds import groups_by_size
-from hatools.predict.model import Cohort, Split
+from hatools.predict.model import Cohort, Model, Split, Training, about, training_means
+from hatools.transform import Arrays
 
 PENALTIES = 10.0 ** np.arange(-3, 3.1, 0.5)
 """As multiples of the kernel's mean eigenvalue."""
 
 
-class Ridge:
-    def __init__(self, cohort: Cohort) -> None:
-        values = cohort.averaged()
+class Ridge(Model):
+    def __init__(self, cohort: Cohort, training: Training, seed: int, fits: int) -> None:
+        self.cohort, values = cohort, cohort.averaged()
         complete = np.isfinite(values).all(axis=0)
         self.gappy = values[:, ~complete]
         values[:, ~complete] = 0
@@ -19,18 +20,21 @@ class Ridge:
         values -= values.mean(axis=0)
         self.gram = (values @ values.T).astype(float)
 
-    def predict(self, split: Split, residuals: np.ndarray) -> np.ndarray:
-        filled = fill_gaps(self.gappy, split.train)
-        kernel = self.gram[:, split.train] + filled @ filled[split.train].T
-        return predict_by_kernel(kernel, split, residuals)
+    def _kernel(self, split: Split) -> np.ndarray:
+        filled = about(self.gappy, training_means(self.gappy, split.train))
+        return self.gram[:, split.train] + filled @ filled[split.train].T
 
+    def predict_columns(self, split: Split, residuals: np.ndarray) -> np.ndarray:
+        return predict_by_kernel(self._kernel(split), split, residuals)
 
-def fill_gaps(values: np.ndarray, train: np.ndarray) -> np.ndarray:
-    """Values about the training subjects' means, and zero where they are missing."""
-    present = np.isfinite(values)
-    counts = present[train].sum(axis=0)
-    means = np.where(present, values, 0)[train].sum(axis=0) / np.maximum(counts, 1)
-    return np.where(present & (counts > 0), values - means.astype(values.dtype), 0)
+    def train_columns(self, split: Split, residuals: np.ndarray) -> Arrays:
+        values = self.cohort.averaged()
+        means = training_means(values, split.train)
+        dual = dual_weights(self._kernel(split)[split.train], split, residuals)
+        return {
+            "means": means,
+            "weights": about(values[split.train], means).T @ dual.astype(values.dtype),
+        }
 
 
 def predict_by_kernel(kernel: np.ndarray, split: Split, residuals: np.ndarray) -> np.ndarray:
@@ -62,6 +66,9 @@ def dual_weights(kernel: np.ndarray, split: Split, residuals: np.ndarray) -> np.
             leftover = rows * (penalty / (values + penalty))
             blocks = leftover @ rows.mT + 1e-12 * np.eye(members.shape[1])
             in_sample = leftover.reshape(members.size, -1) @ projected
-            held_out = np.linalg.inv(blocks) @ in_sample.reshape(*members.shape, -1)
+            held_out = in_sample.reshape(*members.shape, -1)
+            held_out = (
+                held_out / blocks if members.shape[1] == 1 else np.linalg.inv(blocks) @ held_out
+            )
             errors[number] += np.einsum("gmc,gmc->c", held_out, held_out)
     return vectors @ (projected / (values[:, None] + penalties[errors.argmin(axis=0)]))

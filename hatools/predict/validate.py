@@ -1,248 +1,73 @@
-"""Cross-validation: every model sees the same folds, and all that is fitted sees training subjects only."""
-
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+"""Cross-validation. Every model gets the same folds, and sees training subjects' targets only."""
 
 import numpy as np
 
 from hatools.errors import HatoolsError
-from hatools.evaluate.edges import Edges
-from hatools.evaluate.resampling import p_value
 from hatools.notices import log, progress
-from hatools.predict import metrics
-from hatools.predict.folds import assign_folds, permutations
-from hatools.predict.model import Cohort, Model, Split
-from hatools.predict.ridge import Ridge
-from hatools.traits import Behavior, Row, Trait
-
-MODELS: dict[str, type[Model]] = {"ridge": Ridge}
-_FEWEST_TRAINING = 3
+from hatools.predict.folds import assign_folds
+from hatools.predict.metrics import Predictions
+from hatools.predict.model import Model
+from hatools.predict.outcome import Outcome, Scored, evidence, prediction_row, summary
+from hatools.predict.study import Problem, Study
+from hatools.traits import Row
 
 
-@dataclass(frozen=True)
-class Validation:
-    models: Sequence[str] = ("ridge",)
-    folds: int = 10
-    repeats: int = 1
-    permutations: int = 0
-    seed: int = 0
-
-
-@dataclass(frozen=True, eq=False)
-class Outcome:
-    """One model's out-of-fold predictions of one target."""
-
-    target: Trait
-    model: str
-    summary: list[Row]
-    predictions: list[Row]
-
-
-@dataclass(frozen=True, eq=False)
-class _Problem:
-    """A target. `values` is subjects x (1 + permutations), NaN for those without it."""
-
-    target: Trait
-    known: np.ndarray
-    values: np.ndarray
-
-
-def cross_validate(edges: Edges, behavior: Behavior, validation: Validation) -> list[Outcome]:
-    """Outcomes by target, then by model."""
-    design = _design(behavior)
-    usable = np.isfinite(design).all(axis=1)
-    if not usable.all():
-        log.warning("%d subjects lack a covariate, and are left out", (~usable).sum())
-    usable &= np.isfinite([target.values for target in behavior.targets]).any(axis=0)
-    chosen = np.flatnonzero(usable)
-    subjects, design = [behavior.subjects[s] for s in chosen], design[chosen]
-    groups = chosen if behavior.groups is None else behavior.groups[chosen]
-    problems = [_problem(t, t.values[chosen], design, groups, validation) for t in behavior.targets]
-    folds = _folds(problems, groups, validation)
-    rows = edges.rows_by_subject()
-    cohort = Cohort(edges, [rows[subject] for subject in subjects])
-
-    outcomes: dict[tuple[int, str], Outcome] = {}
+def cross_validate(study: Study) -> Outcome:
+    """Rows by target, then by model."""
+    validation, folds = study.validation, _folds(study)
+    scored: dict[tuple[Problem, str], list[Scored]] = {}
+    rows: dict[tuple[Problem, str], list[Row]] = {}
     for name in validation.models:
-        model = MODELS[name](cohort)
-        repeats = [
-            _out_of_fold(
-                model, problems, _splits(fold_of, design, groups), f"{name}, repeat {n + 1}"
-            )
-            for n, fold_of in enumerate(folds)
-        ]
-        for number, problem in enumerate(problems):
-            results = [repeat[number] for repeat in repeats]
-            outcomes[number, name] = Outcome(
-                problem.target,
-                name,
-                _summary(problem, name, results),
-                list(_predictions(problem, name, results, subjects, folds)),
-            )
-    return [outcomes[n, name] for n in range(len(problems)) for name in validation.models]
-
-
-def _design(behavior: Behavior) -> np.ndarray:
-    """An intercept, the numeric covariates, and a column for each further class of the others."""
-    columns = [np.ones(len(behavior.subjects))]
-    for covariate in behavior.covariates:
-        values = covariate.values
-        levels = range(1, len(covariate.classes))
-        dummies = [np.where(np.isnan(values), np.nan, values == level) for level in levels]
-        columns += dummies if covariate.classes else [values]
-    return np.column_stack(columns)
-
-
-def _problem(
-    target: Trait,
-    values: np.ndarray,
-    design: np.ndarray,
-    groups: np.ndarray,
-    validation: Validation,
-) -> _Problem:
-    known = np.flatnonzero(np.isfinite(values))
-    least = 2 if target.classes else design.shape[1] + _FEWEST_TRAINING
-    counts = np.bincount(values[known].astype(int), minlength=2) if target.classes else [len(known)]
-    if min(counts) < least:
-        where = " in its smaller class" * bool(target.classes)
-        raise HatoolsError(f"{target.name}: has {min(counts)} subjects{where}; it needs {least}.")
-    orders = permutations(
-        groups[known], validation.permutations, np.random.default_rng(validation.seed)
+        model = study.model(name, sum(f.max() + 1 for f in folds) * (1 + validation.permutations))
+        for repeat, fold_of in enumerate(folds, 1):
+            for problem, found in _out_of_fold(
+                study, model, fold_of, f"{name}, repeat {repeat}"
+            ).items():
+                scored.setdefault((problem, name), []).append(Scored.of(problem, found))
+                rows.setdefault((problem, name), []).extend(
+                    prediction_row(
+                        study.subjects[subject],
+                        problem.target,
+                        {"model": name, "repeat": repeat, "fold": int(fold_of[subject]) + 1},
+                        problem.values[subject, 0],
+                        [values[subject, 0] for values in found],
+                    )
+                    for subject in problem.known
+                )
+        del model
+    order = [(problem, name) for problem in study.problems for name in validation.models]
+    return Outcome(
+        [row for key in order for row in summary(*key, scored[key])],
+        [row for key in order for row in rows[key]],
     )
-    # Only what the covariates leave is permuted (Freedman and Lane).
-    fixed = np.zeros(len(known))
-    if not target.classes:
-        fixed = design[known] @ np.linalg.lstsq(design[known], values[known])[0]
-    columns = np.full((len(values), 1 + validation.permutations), np.nan)
-    columns[:, 0] = values
-    columns[known, 1:] = fixed[:, None] + (values[known] - fixed)[orders]
-    return _Problem(target, known, columns)
 
 
-def _folds(
-    problems: Sequence[_Problem], groups: np.ndarray, validation: Validation
-) -> list[np.ndarray]:
+def _folds(study: Study) -> list[np.ndarray]:
     """For each repeat, each subject's fold."""
-    count = min(validation.folds, len(np.unique(groups)))
+    validation = study.validation
+    count = min(validation.folds, len(np.unique(study.groups)))
     if count < 2:
         raise HatoolsError("all subjects are in one group, so none can be held out.")
     if count < validation.folds:
         log.warning("there are only %d subjects or groups, so as many folds are used", count)
-    strata = np.zeros(len(groups))
-    for problem in problems:
+    strata = np.zeros(len(study.groups))
+    for problem in study.problems:
         if problem.target.classes:
             strata = 3 * strata + np.nan_to_num(problem.values[:, 0], nan=2)
     rng = np.random.default_rng([validation.seed, 1])
-    return [assign_folds(groups, strata, count, rng) for _ in range(validation.repeats)]
-
-
-def _splits(fold_of: np.ndarray, design: np.ndarray, groups: np.ndarray) -> list[Split]:
-    return [
-        Split(np.flatnonzero(fold_of != fold), np.flatnonzero(fold_of == fold), design, groups)
-        for fold in np.unique(fold_of)
-    ]
-
-
-@dataclass(frozen=True, eq=False)
-class _Result:
-    """One repeat of one problem: the real target's predictions, and every column's scores."""
-
-    predicted: np.ndarray
-    base: np.ndarray
-    scores: dict[str, np.ndarray]
-    baseline: dict[str, np.ndarray]
+    return [assign_folds(study.groups, strata, count, rng) for _ in range(validation.repeats)]
 
 
 def _out_of_fold(
-    model: Model, problems: Sequence[_Problem], splits: Sequence[Split], task: str
-) -> list[_Result]:
-    found = [metrics.Predictions(*np.full((3, *p.values.shape), np.nan)) for p in problems]
-    # Targets known for the same subjects share one fit.
-    alike: dict[bytes, list[int]] = {}
-    for number, problem in enumerate(problems):
-        alike.setdefault(problem.known.tobytes(), []).append(number)
-    for whole in progress(splits, task):
-        for numbers in alike.values():
-            first = problems[numbers[0]]
-            split = Split(
-                np.intersect1d(whole.train, first.known), whole.test, whole.design, whole.groups
-            )
-            if len(split.train) < whole.design.shape[1] + _FEWEST_TRAINING - 1:
-                raise HatoolsError(
-                    f"{first.target.name}: a fold has only {len(split.train)} training subjects."
-                )
-            values = np.hstack([problems[number].values[split.train] for number in numbers])
-            changes = model.predict(split, split.residuals(values))
-            for number, change in zip(numbers, np.hsplit(changes, len(numbers)), strict=True):
-                _record(found[number], problems[number], split, change)
-    return [_score(*pair) for pair in zip(problems, found, strict=True)]
-
-
-def _record(
-    found: metrics.Predictions, problem: _Problem, split: Split, change: np.ndarray
-) -> None:
-    training, test = problem.values[split.train], split.test
-    base = training.mean(axis=0) if problem.target.classes else split.explained(training)[test]
-    spread = change[split.train].std(axis=0)
-    found.base[test], found.predicted[test] = base, base + change[test]
-    found.evidence[test] = change[test] / np.where(
-        spread > 1e-12 * training.std(axis=0), spread, np.inf
-    )
-
-
-def _score(problem: _Problem, found: metrics.Predictions) -> _Result:
-    score = metrics.two_class if problem.target.classes else metrics.numeric
-    actual, known = (
-        problem.values[problem.known],
-        metrics.Predictions(*(x[problem.known] for x in found)),
-    )
-    base = known.base[:, :1]
-    return _Result(
-        found.predicted[:, 0].copy(),
-        found.base[:, 0].copy(),
-        score(actual, known),
-        score(actual[:, :1], metrics.Predictions(base, base, 0 * base)),
-    )
-
-
-def _summary(problem: _Problem, model: str, results: Sequence[_Result]) -> list[Row]:
-    rows: list[Row] = []
-    for metric in results[0].scores:
-        scores = np.mean([result.scores[metric] for result in results], axis=0)
-        sign = -1 if metric in metrics.ERRORS else 1
-        rows.append(
-            {
-                "target": problem.target.name,
-                "model": model,
-                "subjects": len(problem.known),
-                "metric": metric,
-                "value": float(scores[0]),
-                "baseline": float(np.mean([result.baseline[metric] for result in results])),
-                "p": p_value(sign * scores[0], sign * scores[1:]),
-            }
-        )
-    return rows
-
-
-def _predictions(
-    problem: _Problem,
-    model: str,
-    results: Sequence[_Result],
-    subjects: Sequence[str],
-    folds: Sequence[np.ndarray],
-) -> Iterator[Row]:
-    classes = problem.target.classes
-    for repeat, (result, fold_of) in enumerate(zip(results, folds, strict=True), 1):
-        for subject in problem.known:
-            actual, score = float(problem.values[subject, 0]), float(result.predicted[subject])
-            yield {
-                "subject": subjects[subject],
-                "target": problem.target.name,
-                "model": model,
-                "repeat": repeat,
-                "fold": int(fold_of[subject]) + 1,
-                "actual": classes[int(actual)] if classes else actual,
-                "predicted": classes[score > 0.5] if classes else score,
-                "score": score,
-                "baseline": float(result.base[subject]),
-            }
+    study: Study, model: Model, fold_of: np.ndarray, name: str
+) -> dict[Problem, Predictions]:
+    found = {p: Predictions(*np.full((3, *p.values.shape), np.nan)) for p in study.problems}
+    for fold in progress(np.unique(fold_of), name):
+        tasks = study.tasks(fold_of == fold)
+        changes = (change for output in model.predict(tasks) for change in output.swapaxes(0, 1))
+        for (problem, split), change in zip(study.each(tasks), changes, strict=True):
+            into, test = found[problem], split.test
+            into.base[test] = split.design[test] @ problem.base_coefficients(split)
+            into.predicted[test] = into.base[test] + change[test]
+            into.evidence[test] = evidence(change[test], change[split.train].std(axis=0))
+    return found

@@ -14,7 +14,7 @@ from hatools.align.methods import METHODS
 from hatools.cli import COMMANDS, load
 from hatools.cli.options import ATLASES
 from hatools.io.formats import FORMATS
-from hatools.predict.validate import MODELS
+from hatools.predict.study import MODELS
 from hatools.space.atlas import BUILT_IN
 
 

@@ -191,3 +191,36 @@ def test_a_dead_column_does_not_lower_isc():
     for subject in range(3):
         save(f"s{subject}_1.dtseries.nii", data * (np.arange(20) != subject), patch(20))
     assert table("ha-isc *.nii")[0]["isc"] == pytest.approx(1, abs=1e-6)
+
+
+def test_networks_and_edgewise_icc():
+    brain, data = patch(80), {}
+    save_atlas("parcels.nii", np.arange(80) // 10 + 1, brain)
+    save_atlas("networks.nii", (np.arange(80) >= 42) + 1, brain, {1: "front", 2: "back"})
+    for (subject, name), series in save_series(subjects=10).items():
+        data[subject, name] = series
+        save(f"{subject}_{name}.dtseries.nii", np.repeat(series, 10, axis=1), brain)
+    run("ha-parcellate --atlas parcels.nii s*.nii | ha-connectome -o c.h5")
+    rows = table("ha-i2c2 c.h5 --networks networks.nii --edgewise icc.pconn.nii")
+    assert [row["network"] for row in rows] == ["front", "back"]
+    expected = reference.i2c2([edges_of(x[:, 4:]) for x in data.values()], [s for s, _ in data])
+    assert rows[1]["i2c2"] == pytest.approx(expected, abs=1e-6)
+    f = stats.f_oneway(*np.array([edges_of(x) for x in data.values()]).reshape(10, 2, -1)).statistic
+    np.testing.assert_allclose(
+        load("icc.pconn.nii")[np.triu_indices(8, 1)], (f - 1) / (f + 1), atol=1e-5
+    )
+
+
+@pytest.mark.parametrize("reliability", [0, 0.001, 0.3])
+def test_a_large_cohort_has_the_p_of_the_full_test(monkeypatch, reliability):
+    rng = np.random.default_rng(0)
+    values = np.sqrt(reliability) * rng.standard_normal((600, 1, 4500)) + rng.standard_normal(
+        (600, 2, 4500)
+    )
+    described = [
+        Scan(str(s), r, Columns(1), Frames.whole(1), None) for s in range(600) for r in "ab"
+    ]
+    edges = Edges(described, values.reshape(1200, -1))
+    quick = i2c2(edges)
+    monkeypatch.setattr("hatools.evaluate.i2c2._LARGE_COHORT", 10**9)
+    assert quick == i2c2(edges)

@@ -57,7 +57,7 @@ rng = np.random.default_rng(0)
 def any_scan(draw, spaces, kinds=("series", "maps", "connectome")):
     space, kind = draw(st.sampled_from(spaces)), draw(st.sampled_from(kinds))
     frames = draw(st.sampled_from([Frames.whole(2), Frames(20, 3, 9, (4, 8))]))
-    alignment = Alignment("t", "x", (Stretch(draw(TEXT), 0, 5),), True)
+    alignment = Alignment("t", "x", (Stretch(draw(TEXT), 0, 5),), True, "procrustes")
     scan = Scan(
         draw(TEXT),
         draw(TEXT),

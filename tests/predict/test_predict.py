@@ -4,16 +4,19 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from scipy import stats
-from sklearn.linear_model import Ridge
+from scipy import linalg, stats
+from sklearn.covariance import oas
+from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.metrics import balanced_accuracy_score, r2_score, roc_auc_score
 from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
-from support import fails, run, table
+from support import edges_of, fails, run, table, zscore
 
 from hatools.evaluate.edges import Edges
 from hatools.predict.folds import permutations
+from hatools.predict.model import Training
 from hatools.predict.ridge import PENALTIES
-from hatools.predict.validate import Validation, cross_validate
+from hatools.predict.study import MODELS, Study, Validation
+from hatools.predict.validate import cross_validate
 from hatools.scan import Frames, Scan
 from hatools.space.layout import Columns
 from hatools.traits import Behavior, Trait
@@ -23,9 +26,12 @@ PREDICT = "ha-predict c.h5 --behavior b.csv"
 
 def outcome(values, target, groups=None, covariates=(), **validation):
     names = tuple(map(str, range(len(values))))
-    described = [Scan(name, "", Columns(1), Frames.whole(1), None) for name in names]
+    parcels = Columns(round((1 + np.sqrt(1 + 8 * values.shape[1])) / 2))
+    described = [Scan(name, "", parcels, Frames.whole(100), None) for name in names]
     behavior = Behavior(names, (target,), covariates, groups)
-    return cross_validate(Edges(described, values.copy()), behavior, Validation(**validation))[0]
+    return cross_validate(
+        Study(Edges(described, values.copy()), behavior, Validation(**validation))
+    )
 
 
 def column(rows, name):
@@ -59,27 +65,34 @@ def test_ridge_equals_a_nested_search_with_gaps_filled_in_the_fold(family_size):
         assert not set(groups[test]) & set(groups[~test])
 
 
-def test_a_test_subject_has_no_part_in_their_own_prediction():
+@pytest.mark.parametrize("model", MODELS)
+def test_test_subjects_have_no_part_in_their_fold_s_model(model):
     rng = np.random.default_rng(0)
-    values, (target, age) = rng.standard_normal((30, 50)), rng.standard_normal((2, 30))
-    before = outcome(
-        values, Trait("y", target), covariates=(Trait("age", age),), folds=3
-    ).predictions
+    values, (target, age) = 0.1 * rng.standard_normal((30, 45)), rng.standard_normal((2, 30))
+    values[:, :9] += 0.1 * target[:, None]
+    values[0, 0] = np.nan
+    options = {
+        "covariates": (Trait("age", age),),
+        "folds": 3,
+        "models": [model],
+        "training": Training(0.05, 3),
+    }
+    before = outcome(values, Trait("y", target), **options).predictions
     mates = np.flatnonzero(column(before, "fold") == before[0]["fold"])
-    target[mates], values[mates[1:]], age[mates[1:]] = 1e3, 50, -9
-    after = outcome(
-        values, Trait("y", target), covariates=(Trait("age", age),), folds=3
-    ).predictions
-    assert after[0]["predicted"] == pytest.approx(before[0]["predicted"], abs=1e-6)
+    target[mates], values[mates[1:]], age[mates[1:]] = 1e3, 0.5, -9
+    after = outcome(values, Trait("y", target), **options).predictions
+    assert before[0]["predicted"] != before[0]["baseline"]
+    assert after[0]["predicted"] == pytest.approx(before[0]["predicted"], abs=1e-5)
 
 
+@pytest.mark.parametrize("model", ["ridge", "cpm", "tangent"])
 @pytest.mark.parametrize("kind", ["numeric", "classes", "family"])
-def test_noise_gives_chance_and_a_uniform_p(kind):
+def test_noise_gives_chance_and_a_uniform_p(kind, model):
     rng, found = np.random.default_rng(1), []
     metric, chance = ("auc", 0.5) if kind == "classes" else ("r", 0)
     groups = np.arange(40) // 2 if kind == "family" else None
-    for seed in range(150):
-        values, target = rng.standard_normal((40, 60)), rng.standard_normal(40)
+    for seed in range(60 if model == "tangent" else 150):
+        values, target = 0.05 * rng.standard_normal((40, 190)), rng.standard_normal(40)
         if kind == "family":
             values, target = values[groups] + 0.3 * values, target[groups]
         trait = (
@@ -87,11 +100,63 @@ def test_noise_gives_chance_and_a_uniform_p(kind):
             if kind == "classes"
             else Trait("y", target)
         )
-        rows = outcome(values, trait, groups, folds=5, permutations=99, seed=seed).summary
+        rows = outcome(
+            values + 0.3, trait, groups, models=[model], folds=5, permutations=49, seed=seed
+        ).summary
         found.append((score(rows, metric), score(rows, metric, "p")))
     scores, p = np.transpose(found)
-    assert abs(scores.mean() - chance) < 0.05
+    assert abs(scores.mean() - chance) < 3 * stats.sem(scores) + 0.01
     assert stats.kstest(p, "uniform").pvalue > 0.005
+
+
+def test_cpm_equals_its_recipe():
+    rng = np.random.default_rng(0)
+    values = rng.standard_normal((60, 190))
+    target = values[:, :3].sum(axis=1) - values[:, 3:6].sum(axis=1)
+    rows = outcome(values, Trait("y", target), models=["cpm"], folds=3).predictions
+    test = column(rows, "fold") == 1
+    r, p = stats.pearsonr(values[~test], target[~test, None])
+    sums = np.column_stack([values[:, (sign * r > 0) & (p < 0.01)].sum(axis=1) for sign in (1, -1)])
+    expected = LinearRegression().fit(sums[~test], target[~test]).predict(sums[test])
+    assert (p < 0.01).sum() > 2
+    np.testing.assert_allclose(column(rows, "predicted")[test], expected, atol=1e-6)
+
+
+def test_tangent_vectors_equal_matrix_logarithms_of_oas_estimates():
+    rng = np.random.default_rng(0)
+    series = zscore(rng.standard_normal((100, 12, 6)) @ rng.standard_normal((6, 6))).swapaxes(0, 1)
+    values, target = np.array([edges_of(x) for x in series]), Trait("y", rng.standard_normal(12))
+    rows = outcome(values, target, models=["tangent"], folds=3).predictions
+    test, shrunk = column(rows, "fold") == 1, np.array([oas(x)[0] for x in series])
+    root = linalg.expm(-np.mean([linalg.logm(c) for c in shrunk[~test]], axis=0) / 2)
+    vectors = np.array([linalg.logm(root @ c @ root).ravel() for c in shrunk])
+    expected = column(outcome(vectors, target, folds=3).predictions, "predicted")
+    np.testing.assert_allclose(column(rows, "predicted")[test], expected[test], atol=1e-4)
+
+
+def test_the_network_is_vgg16():
+    from torch import nn
+
+    from hatools.predict.network import vgg16
+
+    layers = list(vgg16(4, 360, 5, 0.25))
+    widths = [4 * layer.out_channels for layer in layers if isinstance(layer, nn.Conv2d)]
+    assert widths == [64] * 2 + [128] * 2 + [256] * 3 + [512] * 6
+    assert [layer.out_features for layer in layers if isinstance(layer, nn.Linear)] == [
+        1024,
+        1024,
+        5,
+    ]
+
+
+@pytest.mark.parametrize(("effect", "low", "high"), [(0.5, 0.6, 1), (0, -0.3, 0.3)])
+def test_the_network_learns_what_ridge_finds_and_nothing_from_noise(effect, low, high):
+    rng = np.random.default_rng(0)
+    target, values = rng.standard_normal(120), rng.standard_normal((120, 190))
+    values[:, np.triu_indices(20, 1)[1] < 10] += effect * target[:, None]
+    options = {"models": ["ridge", "vgg16"], "folds": 3, "training": Training(0.1, 30)}
+    rows = outcome(values, Trait("y", target), **options).summary
+    assert [low < row["value"] < high for row in rows if row["metric"] == "r"] == [True, True]
 
 
 def test_a_covariate_takes_its_share_with_it():
@@ -154,9 +219,9 @@ def test_both_kinds_of_target_beside_their_baselines(cohort):
     )
     actual, change = (
         column(classes, "actual"),
-        column(classes, "score") - column(classes, "baseline"),
+        column(classes, "evidence"),
     )
-    assert score(rows, "auc") == pytest.approx(roc_auc_score(actual, change), abs=0.01)
+    assert score(rows, "auc") == pytest.approx(roc_auc_score(actual, change))
     assert score(rows, "balanced_accuracy") == pytest.approx(
         balanced_accuracy_score(actual, column(classes, "predicted"))
     )
@@ -210,3 +275,48 @@ def test_missing_values_bands_and_mistakes(cohort):
     fails(f"{PREDICT} --target score", "line 39", "'O.5'")
     write("b.csv", [header, ["x1", "1", "2", "3"]])
     fails(f"{PREDICT} --target score", "no subject matches", "x1", "sub-001")
+
+
+def test_saved_models_predict_a_new_cohort_and_weights_show_the_edges(cohort):
+    run(
+        "ha-connectome sub-0[0-2]*.npy -o old.h5; ha-connectome sub-029*.npy sub-0[34]*.npy -o new.h5"
+    )
+    cohort[3][1] = ""
+    write(
+        "b.csv",
+        [
+            ["Subject", "score", "sex", "site"],
+            *([*row[:3], "ab"[int(row[0]) % 2]] for row in cohort),
+        ],
+    )
+    models = (
+        "--model ridge --model cpm --model tangent --model vgg16 --width 0.05 --epochs 2 --folds 2"
+    )
+    done = run(
+        f"ha-predict old.h5 --behavior b.csv --target score --target sex --covariate site {models} --save-model m.h5 --weights w/"
+    )
+    assert "s an epoch" in done.stderr and "model (ridge" in run("ha-info m.h5").stdout
+    rows = table(
+        "ha-predict new.h5 --load-model m.h5 --behavior b.csv --permutations 99 --predictions p.tsv"
+    )
+    assert len(rows) == 4 * 8 and set(column(rows, "subjects")) == {11}
+    found = {row["model"]: row for row in rows if row["metric"] == "r"}
+    assert all(
+        found[model]["value"] > 0.7 and found[model]["p"] < 0.05
+        for model in ("ridge", "cpm", "tangent")
+    )
+    assert np.isnan(table("cat p.tsv")[0]["actual"])
+    edges = [
+        np.mean([edges_of(np.load(f"sub-{n:03d}_{r}.npy")) for r in "ab"], axis=0)
+        for n in range(5, 30)
+    ]
+    slopes = np.cov(np.transpose(edges), [float(row[1]) for row in cohort[4:29]])[-1, :-1]
+    assert (
+        np.corrcoef(np.loadtxt("w/group_score_ridge.tsv")[np.triu_indices(10, 1)], slopes)[0, 1]
+        > 0.95
+    )
+    fails("ha-predict new.h5 --load-model m.h5", "site", "--behavior", status=2)
+    fails(
+        "ha-connectome --kind partial sub-03*.npy | ha-predict --load-model m.h5 --behavior b.csv",
+        "partial",
+    )

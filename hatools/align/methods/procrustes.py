@@ -15,11 +15,16 @@ _DRAFT_ANCHOR = 1e-3
 
 def procrustes(cross: Array, device: Device, draft: bool = False) -> Array:
     """Rotations from `cross`, which is `target @ data.T` for each of a batch. It is overwritten."""
-    flat = cross.reshape(len(cross), -1)
-    norm = device.xp.sqrt(device.xp.linalg.vecdot(flat, flat))
-    cross *= (1 / (norm + (norm == 0)))[:, None, None]
-    add_to_diagonal(cross, _DRAFT_ANCHOR if draft else ANCHOR)
+    add_to_diagonal(normalize(cross, device), _DRAFT_ANCHOR if draft else ANCHOR)
     if draft:
         return polar(cross, device, 0.9 * _DRAFT_ANCHOR, further=())
     # Noise can all but cancel the anchor in some direction.
     return polar(cross, device, ANCHOR / 12)
+
+
+def normalize(cross: Array, device: Device) -> Array:
+    """Scale each matrix in place to a Frobenius norm of one."""
+    flat = cross.reshape(len(cross), -1)
+    norm = device.xp.sqrt(device.xp.linalg.vecdot(flat, flat))
+    cross *= (1 / (norm + (norm == 0)))[:, None, None]
+    return cross

@@ -1,0 +1,145 @@
+"""Stand-ins for alignment, which show how much of its effect is only smoothing or mixing."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from math import ceil
+from typing import Any
+
+import numpy as np
+
+from hatools.align.apply import ApplySettings, apply, map_scans
+from hatools.align.device import Array
+from hatools.align.maps import Map, Receiver, form_of
+from hatools.errors import HatoolsError
+from hatools.notices import log
+from hatools.parallel import chunks, for_each
+from hatools.scan import Scan
+from hatools.space.geometry import Meshes, VolumePatch, compact_groups, patches
+from hatools.space.matching import Mismatch
+from hatools.transform import Transforms
+
+_PROBED_SUBJECTS = 3
+_PROBES = 24
+_REACH = 6.0
+_FWHM_PER_SIGMA = 2.3548
+
+
+def through_others(
+    scans: Iterable[Scan], files: Sequence[Transforms], settings: ApplySettings, seed: int
+) -> Iterator[Scan]:
+    """Each subject through another's transform. No one keeps their own."""
+    everyone = sorted((t for file in files for t in file.subjects), key=lambda t: t.subject)
+    if len(everyone) < 2:
+        raise HatoolsError(
+            f"{files[0].source}: holds one subject, so there is no other's transform."
+        )
+    ring = [everyone[n] for n in np.random.default_rng(seed).permutation(len(everyone))]
+    user = {transform: ring[n - 1].subject for n, transform in enumerate(ring)}
+    shuffled = [
+        replace(
+            file,
+            # Another identity, so that no statistic mixes these scans with aligned ones.
+            template_identity=f"{file.template_identity}-shuffled",
+            subjects=tuple(
+                replace(transform, subject=user[transform]) for transform in file.subjects
+            ),
+        )
+        for file in files
+    ]
+    return apply(scans, shuffled, settings)
+
+
+class _Smoothing:
+    def __init__(self, kernel: Any) -> None:
+        self.parts = [(part, kernel[part]) for part in chunks(kernel.shape[0], 512)]
+
+    def apply(self, data: Array, receive: Receiver) -> None:
+        for_each(
+            lambda part: receive(part[0], np.stack([part[1] @ piece for piece in data])), self.parts
+        )
+
+
+def smoothed(
+    scans: Iterable[Scan], file: Transforms, meshes: Meshes, zscore: bool
+) -> Iterator[Scan]:
+    """Gaussian smoothing that makes white noise as alike in neighbours as the transforms do.
+
+    All subjects get one width on the surface and one in the volume, so it is no fingerprint.
+    """
+    try:
+        squares, in_volume = _squared_distances(file, meshes)
+    except Mismatch as error:
+        raise HatoolsError(f"{file.source}: cannot be matched by smoothing: {error}.") from None
+    noise = np.random.default_rng(0).standard_normal((len(in_volume), _PROBES), np.float32)
+    form = form_of(file.tiling)
+    mapped = [_through(form.restore(t.load()), noise) for t in file.subjects[:_PROBED_SUBJECTS]]
+    sigmas = np.zeros(len(in_volume))
+    for where, chosen in (("surface", ~in_volume), ("volume", in_volume)):
+        if chosen.any():
+            part = squares[chosen][:, chosen]
+            sigmas[chosen] = sigma = _matching_sigma(
+                part, noise[chosen], [m[chosen] for m in mapped]
+            )
+            log.info("smoothing the %s by %.2f mm FWHM", where, _FWHM_PER_SIGMA * sigma)
+    smoothing = _Smoothing(_gaussian(squares, sigmas))
+    return map_scans(scans, file, smoothing, zscore)
+
+
+def _through(transform: Map, data: np.ndarray) -> np.ndarray:
+    result = np.empty_like(data)
+    transform.apply(data, result.__setitem__)
+    return result
+
+
+def _squared_distances(file: Transforms, meshes: Meshes) -> tuple[Any, np.ndarray]:
+    """Between each aligned column and its near neighbours, as a sparse matrix; and which are voxels."""
+    from scipy.sparse import csr_array
+
+    rows, columns, lengths = [], [], []
+    in_volume = np.zeros(file.space.size, bool)
+    for patch, part in patches(file.space, meshes):
+        in_volume[part] = isinstance(patch, VolumePatch)
+        for group in compact_groups(patch.points, ceil(len(patch.points) / 256)):
+            near, distances = patch.distances(group, _REACH)
+            source, neighbour = np.nonzero((distances > 0) & (distances <= _REACH))
+            rows.append(part.start + group[source])
+            columns.append(part.start + near[neighbour])
+            lengths.append(distances[source, neighbour])
+    places = np.concatenate(rows), np.concatenate(columns)
+    squares = csr_array(
+        (np.concatenate(lengths, dtype=np.float32) ** 2, places), (len(in_volume),) * 2
+    )
+    return squares[file.columns][:, file.columns], in_volume[file.columns]
+
+
+def _gaussian(squares: Any, sigmas: np.ndarray) -> Any:
+    from scipy.sparse import diags_array, eye_array
+
+    kernel = squares.copy()
+    kernel.data = np.exp(-squares.data / np.repeat(2 * sigmas**2, np.diff(squares.indptr)))
+    kernel.data[kernel.data < 1e-4] = 0
+    kernel = kernel + eye_array(len(sigmas))
+    return (diags_array(1 / kernel.sum(axis=1)) @ kernel).astype(np.float32).tocsr()
+
+
+def _matching_sigma(squares: Any, noise: np.ndarray, mapped: Sequence[np.ndarray]) -> float:
+    entries = squares.tocoo()
+    nearest = np.full(len(noise), np.inf, np.float32)
+    np.minimum.at(nearest, entries.row, entries.data)
+    # The first ring of neighbours: the six round a vertex, or those across a voxel's faces.
+    adjacent = (entries.data < 1.9 * nearest[entries.row]) & (entries.row < entries.col)
+    first, second = entries.row[adjacent], entries.col[adjacent]
+    low, high = 0.05, _REACH / 2
+    if not len(first):
+        return low
+
+    def smoothness(values: np.ndarray) -> float:
+        unit = values / np.maximum(np.linalg.norm(values, axis=1, keepdims=True), 1e-20)
+        return float(np.vecdot(unit[first], unit[second]).mean())
+
+    wanted = np.mean([smoothness(values) for values in mapped])
+    for _ in range(9):
+        sigma = (low + high) / 2
+        too_smooth = smoothness(_gaussian(squares, np.full(len(noise), sigma)) @ noise) > wanted
+        low, high = (low, sigma) if too_smooth else (sigma, high)
+    return (low + high) / 2

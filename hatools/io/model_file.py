@@ -1,0 +1,66 @@
+"""The HDF5 file of `ha-predict --save-model`. `man 5 hatools-hdf5` gives the layout."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from hatools.io import hdf5
+from hatools.io.header import to_json
+from hatools.predict.trained import Fitted, Trained
+from hatools.space.layout import Record, space_from_record
+from hatools.traits import Trait
+
+
+def write(trained: Trained, path: Path) -> None:
+    def traits(described: Sequence[Trait]) -> list[Record]:
+        return [{"name": trait.name, "classes": trait.classes} for trait in described]
+
+    header = {
+        "models": list(trained.models),
+        "targets": traits(trained.targets),
+        "covariates": traits(trained.covariates),
+        "runs": trained.runs,
+        "fisher_z": trained.fisher_z,
+        "treatment": trained.treatment,
+        "subjects": trained.subjects,
+    }
+    models = {
+        name: {
+            "offsets": f.offsets,
+            "spreads": f.spreads,
+            "parts": {str(n): p for n, p in enumerate(f.parts)},
+        }
+        for name, f in trained.models.items()
+    }
+    record = {
+        "header": to_json(header),
+        "space": trained.space.record(),
+        "base": trained.base,
+        "models": models,
+    }
+    with hdf5.creating(path, hdf5.MODEL) as file:
+        hdf5.write_record(file, record)
+
+
+def read(path: Path) -> Trained:
+    def traits(records: list[Record]) -> list[Trait]:
+        return [Trait(record["name"], np.zeros(0), tuple(record["classes"])) for record in records]
+
+    def fitted(record: Record) -> Fitted:
+        parts = [record["parts"][str(n)] for n in range(len(record["parts"]))]
+        return Fitted(parts, record["offsets"], record["spreads"])
+
+    with hdf5.opening(path, hdf5.MODEL) as file:
+        record = hdf5.read_record(file)
+        header = json.loads(record["header"])
+        return Trained(
+            {name: fitted(record["models"][name]) for name in header["models"]},
+            traits(header["targets"]),
+            traits(header["covariates"]),
+            record["base"],
+            space_from_record(record["space"]),
+            *(header[name] for name in ("runs", "fisher_z", "treatment", "subjects")),
+            source=str(path),
+        )

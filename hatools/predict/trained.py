@@ -1,0 +1,191 @@
+"""Models trained on a whole cohort: their edge weights, and their use on another cohort."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hatools.errors import HatoolsError, listing
+from hatools.evaluate.edges import Edges
+from hatools.names import subject_key
+from hatools.notices import log
+from hatools.predict.metrics import Predictions
+from hatools.predict.model import Cohort, about, training_means
+from hatools.predict.outcome import Outcome, Scored, evidence, prediction_row, summary
+from hatools.predict.study import MODELS, Study, Validation, design_of, problem_of
+from hatools.scan import Scan
+from hatools.space.layout import Space, column_names, digest
+from hatools.traits import Behavior, Trait
+from hatools.transform import Arrays
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    """One model. A prediction is `design @ (base - offsets)` plus the parts' outputs."""
+
+    parts: list[Arrays]
+    offsets: np.ndarray
+    spreads: np.ndarray
+    """The standard deviation in training of the model's share of each prediction."""
+
+
+@dataclass(frozen=True, eq=False)
+class Trained:
+    """Traits here have their names and classes, and no values."""
+
+    models: dict[str, Fitted]
+    targets: Sequence[Trait]
+    covariates: Sequence[Trait]
+    base: np.ndarray
+    """Design x targets: the prediction without the brain."""
+    space: Space
+    runs: Sequence[str]
+    fisher_z: bool
+    treatment: dict[str, object]
+    subjects: Sequence[str]
+    """Digests of the names of the training subjects."""
+    source: str = "the model"
+
+
+def _treatment(scan: Scan) -> dict[str, object]:
+    """What must be the same in any cohort that a model is used on."""
+    template = scan.alignment.template if scan.alignment else None
+    return {"template": template, "z-scored": scan.zscored, "kind": scan.measure or "correlation"}
+
+
+def _outputs(
+    name: str, parts: Sequence[Arrays], cohort: Cohort, validation: Validation
+) -> np.ndarray:
+    return np.hstack(
+        [MODELS[name].apply(part, cohort, validation.training) for part in parts], dtype=float
+    )
+
+
+def train(study: Study) -> Trained:
+    tasks = study.tasks(np.zeros(len(study.subjects), bool))
+    problems, splits = zip(*study.each(tasks), strict=True)
+    models = {}
+    for name in study.validation.models:
+        parts = study.model(name, 1).train(tasks)
+        outputs = _outputs(name, parts, study.cohort, study.validation)
+        own = [
+            (split, column[split.train]) for split, column in zip(splits, outputs.T, strict=True)
+        ]
+        offsets = np.column_stack([split.to_coefficients @ values for split, values in own])
+        models[name] = Fitted(
+            parts, offsets, np.array([split.residuals(values).std() for split, values in own])
+        )
+    edges = study.cohort.edges
+    return Trained(
+        models,
+        targets=[replace(problem.target, values=np.zeros(0)) for problem in problems],
+        covariates=[replace(trait, values=np.zeros(0)) for trait in study.behavior.covariates],
+        base=np.column_stack(
+            [p.base_coefficients(s)[:, 0] for p, s in zip(problems, splits, strict=True)]
+        ),
+        space=edges.scans[0].space,
+        runs=edges.runs,
+        fisher_z=edges.fisher_z,
+        treatment=_treatment(edges.scans[0]),
+        subjects=sorted(digest(subject_key(subject)) for subject in study.subjects),
+    )
+
+
+def edge_weights(trained: Trained, study: Study) -> Iterator[Scan]:
+    """Each edge's covariance with a model's standardised prediction.
+
+    Unlike the model's own weights, which also cancel noise, its sign and size say how the edge
+    differs in subjects who are predicted to be high (Haufe's transform).
+    """
+    values = study.cohort.averaged()
+    values = about(values, training_means(values, np.arange(len(values))))
+    for name, fitted in trained.models.items():
+        changes = (
+            _outputs(name, fitted.parts, study.cohort, study.validation)
+            - study.design @ fitted.offsets
+        )
+        patterns = (
+            evidence(changes, changes.std(axis=0)).T.astype(values.dtype) @ values / len(values)
+        )
+        for target, pattern in zip(trained.targets, patterns, strict=True):
+            yield study.cohort.edges.as_scan(pattern, f"{target.name}_{name}", "weights")
+
+
+def use(trained: Trained, edges: Edges, behavior: Behavior, validation: Validation) -> Outcome:
+    """Predict a new cohort, and score the targets that `behavior` has."""
+    _require_same_treatment(trained, edges.scans[0])
+    covariates = [
+        _recoded(*pair) for pair in zip(behavior.covariates, trained.covariates, strict=True)
+    ]
+    design = design_of(covariates, len(behavior.subjects))
+    chosen = np.flatnonzero(np.isfinite(design).all(axis=1))
+    subjects, design, rows = (
+        [behavior.subjects[s] for s in chosen],
+        design[chosen],
+        edges.rows_by_subject(),
+    )
+    seen = np.isin([digest(subject_key(subject)) for subject in subjects], trained.subjects)
+    if seen.any() and behavior.targets:
+        log.warning(
+            "%d subjects have the names of training subjects, and are not scored", seen.sum()
+        )
+    groups = chosen if behavior.groups is None else behavior.groups[chosen]
+    cohort, base = (
+        Cohort(edges, [rows[subject] for subject in subjects], trained.runs),
+        design @ trained.base,
+    )
+    known = {trait.name.casefold(): trait for trait in behavior.targets}
+    outcome = Outcome([], [])
+    for name, fitted in trained.models.items():
+        changes = _outputs(name, fitted.parts, cohort, validation) - design @ fitted.offsets
+        everything = base + changes, base, evidence(changes, fitted.spreads)
+        for column, target in enumerate(trained.targets):
+            found = Predictions(*(values[:, [column]] for values in everything))
+            actual = np.full(len(subjects), np.nan)
+            if trait := known.get(target.name.casefold()):
+                actual = np.where(seen, np.nan, _recoded(trait, target).values[chosen])
+                problem = problem_of(target, actual, design, groups, validation)
+                outcome.summary.extend(summary(problem, name, [Scored.of(problem, found)]))
+            source = {"model": name, "repeat": None, "fold": None}
+            outcome.predictions.extend(
+                prediction_row(
+                    subject, target, dict(source), actual[row], [x[row, 0] for x in found]
+                )
+                for row, subject in enumerate(subjects)
+            )
+    return outcome
+
+
+def _require_same_treatment(trained: Trained, scan: Scan) -> None:
+    if (scan.space.size, column_names(scan.space)) != (
+        trained.space.size,
+        column_names(trained.space),
+    ):
+        raise HatoolsError(
+            f"{scan}: its {scan.space} are not the {trained.space} of {trained.source}."
+        )
+    for what, value in _treatment(scan).items():
+        if value != trained.treatment[what]:
+            raise HatoolsError(
+                f"{scan}: has {what} {value}, and {trained.source} was trained on {what} "
+                f"{trained.treatment[what]}. Process the new cohort in the same way."
+            )
+
+
+def _recoded(trait: Trait, like: Trait) -> Trait:
+    """A new cohort's trait, with classes numbered as they were in training."""
+    if not trait.classes and not like.classes:
+        return trait
+    numbers = np.unique(trait.values[np.isfinite(trait.values)])
+    labels = [trait.classes[int(n)] if trait.classes else f"{n:g}" for n in numbers]
+    codes = {label.casefold(): float(code) for code, label in enumerate(like.classes)}
+    values = np.full(len(trait.values), np.nan)
+    for number, label in zip(numbers, labels, strict=True):
+        try:
+            values[trait.values == number] = codes[label.casefold()] if codes else float(label)
+        except (KeyError, ValueError):
+            expected = listing(like.classes) or "numbers"
+            raise HatoolsError(
+                f"{trait.name}: has '{label}', and the model knows {expected}."
+            ) from None
+    return replace(like, values=values)

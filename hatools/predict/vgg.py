@@ -1,0 +1,162 @@
+"""The VGG-16 model: a subject's runs are the channels of one image, and targets are learnt together."""
+
+import time
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import Any
+
+import numpy as np
+
+from hatools.align.device import TorchDevice, choose_device
+from hatools.errors import HatoolsError
+from hatools.evaluate.edges import square
+from hatools.names import run_key
+from hatools.notices import log, progress
+from hatools.predict.folds import assign_folds
+from hatools.predict.model import Cohort, Model, Task, Training, about, training_means
+from hatools.resources import require_memory
+from hatools.transform import Arrays
+
+_WATCHED_SHARE = 6
+"""One in this many training subjects is held back, to stop the training early."""
+_FULL_WIDTH_RATE = 1e-4
+_STATE = "network."
+
+
+class _Images:
+    """Connectomes scaled edge by edge. A missing edge or run is the training mean."""
+
+    def __init__(self, cohort: Cohort, scaling: Arrays) -> None:
+        self.values, self.scaling = cohort.edges.values, scaling
+        channels = {run_key(run): channel for channel, run in enumerate(cohort.runs)}
+        self.rows = np.full((len(cohort.rows), len(channels)), -1)
+        for own, rows in zip(self.rows, cohort.rows, strict=True):
+            for row in rows:
+                scan = cohort.edges.scans[row]
+                if run_key(scan.visit) not in channels:
+                    raise HatoolsError(
+                        f"{scan}: the network has no channel for run '{scan.visit}'."
+                    )
+                own[channels[run_key(scan.visit)]] = row
+
+    def __call__(self, subjects: np.ndarray) -> np.ndarray:
+        rows = self.rows[subjects]
+        scaled = about(self.values[rows], self.scaling["means"]) * self.scaling["scales"]
+        return square((scaled * (rows >= 0)[..., None]).astype(np.float32))
+
+
+class Vgg16(Model):
+    def __init__(self, cohort: Cohort, training: Training, seed: int, fits: int) -> None:
+        self.cohort, self.training, self.seed, self.fits = cohort, training, seed, fits
+        self.step_ends: list[float] = []
+        size = cohort.edges.scans[0].space.size
+        if _device(training) == "cpu":
+            needed = 3e9 * training.width**2 + 48_000 * size**2 * training.width
+            require_memory(needed, f"--model vgg16 on {size} parcels", "Use a smaller --width.")
+
+    def predict(self, tasks: Sequence[Task]) -> list[np.ndarray]:
+        # Each permutation gets a network of its own.
+        variants = range(tasks[0].residuals.shape[2])
+        found = np.stack(
+            [self.apply(self._fit(tasks, v), self.cohort, self.training) for v in variants], 2
+        )
+        ends = np.cumsum([task.residuals.shape[1] for task in tasks])[:-1]
+        return [
+            own - split.explained(own[split.train].reshape(len(split.train), -1)).reshape(own.shape)
+            for (split, _), own in zip(tasks, np.split(found, ends, axis=1), strict=True)
+        ]
+
+    def train(self, tasks: Sequence[Task]) -> list[Arrays]:
+        return [self._fit(tasks, 0)]
+
+    def _fit(self, tasks: Sequence[Task], variant: int) -> Arrays:
+        import torch
+
+        from hatools.predict import network
+
+        columns = []
+        for split, residuals in tasks:
+            columns.append(np.full((len(self.cohort.rows), residuals.shape[1]), np.nan))
+            columns[-1][split.train] = residuals[:, :, variant]
+        targets = np.hstack(columns)
+        subjects, rng = (
+            np.flatnonzero(np.isfinite(targets).any(axis=1)),
+            np.random.default_rng(self.seed),
+        )
+        low = np.nanmin(targets, axis=0)
+        span = np.maximum(np.nanmax(targets, axis=0) - low, 1e-12)
+        groups = tasks[0].split.groups[subjects]
+        groups = groups if len(np.unique(groups)) > 2 else subjects
+        watched = assign_folds(groups, 0 * groups, _WATCHED_SHARE, rng) == 1
+        part = self._scaling(subjects) | {
+            "low": low,
+            "span": span,
+            "width": np.array([self.training.width]),
+        }
+        torch.manual_seed(self.seed)
+        model = _network(part, self.cohort, self.training)
+        network.train(
+            model,
+            _Images(self.cohort, part),
+            (targets - low) / span,
+            (subjects[~watched], subjects[watched]),
+            progress(range(self.training.epochs), "Epochs"),
+            # Narrower layers want longer steps.
+            min(_FULL_WIDTH_RATE / self.training.width, 1e-3),
+            rng,
+            self._announce_time,
+        )
+        return part | {
+            _STATE + name: np.atleast_1d(v.cpu().numpy()) for name, v in model.state_dict().items()
+        }
+
+    def _scaling(self, subjects: np.ndarray) -> Arrays:
+        rows = np.concatenate([self.cohort.rows[subject] for subject in subjects])
+        means = training_means(self.cohort.edges.values, rows)
+        centred = about(self.cohort.edges.values[rows], means)
+        spread = np.sqrt(np.einsum("se,se->e", centred, centred) / len(rows))
+        return {"means": means, "scales": np.divide(1, spread, where=spread > 0, out=0 * spread)}
+
+    def _announce_time(self, steps: int) -> None:
+        """From the second step, since the first warms up."""
+        if len(self.step_ends) < 2:
+            self.step_ends.append(time.perf_counter())
+            if len(self.step_ends) == 2:
+                # A little more than the steps, for scoring the held-back subjects.
+                epoch = 1.1 * steps * (self.step_ends[1] - self.step_ends[0])
+                total = timedelta(seconds=round(epoch * self.training.epochs * self.fits))
+                log.info(
+                    "vgg16: about %.1f s an epoch; %d networks should take %s at most, less if they stop early",
+                    epoch,
+                    self.fits,
+                    total,
+                )
+
+    @staticmethod
+    def apply(part: Arrays, cohort: Cohort, training: Training) -> np.ndarray:
+        import torch
+
+        from hatools.predict import network
+
+        model = _network(part, cohort, training)
+        state = {
+            name: torch.tensor(part[_STATE + name]).reshape(v.shape)
+            for name, v in model.state_dict().items()
+        }
+        model.load_state_dict(state)
+        scaled = network.outputs(model, _Images(cohort, part), np.arange(len(cohort.rows)))
+        return part["low"] + scaled * part["span"]
+
+
+def _device(training: Training) -> str:
+    device = choose_device(training.device)
+    return device.name if isinstance(device, TorchDevice) else "cpu"
+
+
+def _network(part: Arrays, cohort: Cohort, training: Training) -> Any:
+    from hatools.predict.network import vgg16
+
+    size = cohort.edges.scans[0].space.size
+    return vgg16(len(cohort.runs), size, len(part["low"]), float(part["width"][0])).to(
+        _device(training)
+    )

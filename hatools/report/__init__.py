@@ -1,0 +1,1 @@
+"""One offline page that compares sets of connectomes and predictions."""

@@ -1,0 +1,116 @@
+"""A methods paragraph, from what the scans say of themselves."""
+
+import shlex
+from collections.abc import Iterable, Mapping
+
+from hatools import __version__
+from hatools.errors import listing
+from hatools.evaluate.edges import Edges
+from hatools.scan import Scan
+
+_REFERENCES = {
+    "Dadi et al., 2019": "10.1016/j.neuroimage.2019.02.062",
+    "Finn et al., 2015": "10.1038/nn.4135",
+    "Glasser et al., 2016": "10.1038/nature18933",
+    "Guntupalli et al., 2016": "10.1093/cercor/bhw068",
+    "Guntupalli et al., 2018": "10.1371/journal.pcbi.1006120",
+    "Haxby et al., 2011": "10.1016/j.neuron.2011.08.026",
+    "He et al., 2020": "10.1016/j.neuroimage.2019.116276",
+    "Ji et al., 2019": "10.1016/j.neuroimage.2018.10.006",
+    "Shen et al., 2017": "10.1038/nprot.2016.178",
+    "Shou et al., 2013": "10.3758/s13415-013-0196-0",
+    "Yeo et al., 2011": "10.1152/jn.00338.2011",
+}
+_ATLASES = {
+    "glasser": "Glasser et al., 2016",
+    "cole-anticevic": "Ji et al., 2019",
+    "yeo": "Yeo et al., 2011",
+}
+_MODELS = {
+    "ridge": "kernel ridge regression (He et al., 2020)",
+    "cpm": "connectome-based predictive modelling (Shen et al., 2017)",
+    "tangent": "ridge regression in tangent space (Dadi et al., 2019)",
+    "vgg16": "a VGG-16 network",
+}
+_MEASURES = {
+    "correlation": "Pearson correlations",
+    "partial": "partial correlations",
+    "covariance": "covariances",
+}
+
+
+def _option(scan: Scan, program: str, flag: str, default: str = "") -> str | None:
+    """An option's value in a scan's history; `None` if the program is not there."""
+    for step in scan.history:
+        if step.command.split()[:1] == [program]:
+            words = shlex.split(step.command)
+            return words[words.index(flag) + 1] if flag in words[:-1] else default
+    return None
+
+
+def _treatment(name: str, edges: Edges) -> str:
+    scan = edges.scans[0]
+    control = _option(scan, "ha-apply", "--control")
+    if control == "smooth":
+        return f"The set “{name}” was not aligned, but smoothed as much as the transforms smooth white noise."
+    if scan.alignment is None:
+        return f"The set “{name}” was not hyperaligned."
+    method = scan.alignment.method
+    cited = ["Haxby et al., 2011"]
+    cited += ["Guntupalli et al., 2016"] * ("searchlight" in method)
+    cited += ["Guntupalli et al., 2018"] * ("connectivity" in method)
+    fits = sorted(
+        {" and ".join(t.run for t in s.alignment.training) for s in edges.scans if s.alignment}
+    )
+    control_note = ", and each subject went through another's transform" * (control == "shuffle")
+    return (
+        f"The set “{name}” was hyperaligned ({'; '.join(cited)}) by {method}. "
+        f"Transforms were fitted on {listing(fits)}{control_note}."
+    )
+
+
+def paragraph(
+    sets: Mapping[str, Edges], repeated: bool, models: Iterable[str]
+) -> tuple[str, dict[str, str]]:
+    """The text, and the DOI of each work that it cites."""
+    sentences = [f"Data were analysed with hatools {__version__}."]
+    if sets:
+        edges = next(iter(sets.values()))
+        scan = edges.scans[0]
+        simulated = _option(scan, "ha-simulate", "") is not None
+        subjects = len(edges.rows_by_subject())
+        sentences.append(
+            f"There were {len(edges.scans)} {'simulated ' * simulated}runs of {subjects} subjects."
+        )
+        if _option(scan, "ha-clean", "--confounds"):
+            sentences.append("Confounds were regressed from each run.")
+        if any(s.frames.dropped for s in edges.scans):
+            sentences.append("Censored frames were left out.")
+        sentences += [_treatment(name, edges) for name, edges in sets.items()]
+        if atlas := _option(scan, "ha-parcellate", "--atlas", "glasser"):
+            source = next(
+                (f" ({cited})" for key, cited in _ATLASES.items() if atlas.lower().startswith(key)),
+                "",
+            )
+            sentences.append(
+                f"Time series were {'z-scored and ' * scan.zscored}averaged within the {scan.space} "
+                f"of the atlas {atlas.rpartition('/')[2]}{source}."
+            )
+        if scan.measure in _MEASURES:
+            fisher = "Fisher-transformed " * (scan.measure != "covariance" and edges.fisher_z)
+            sentences.append(
+                f"Connectomes were the {fisher}{_MEASURES[scan.measure]} between them."
+            )
+    if repeated:
+        sentences.append(
+            "Reliability was measured by I2C2 (Shou et al., 2013), and identifiability by "
+            "fingerprinting (Finn et al., 2015). Differences between sets were paired by subject, "
+            "with 95% jackknife intervals for I2C2 and Agresti-Min intervals for accuracy."
+        )
+    if described := [_MODELS.get(model, model) for model in dict.fromkeys(models)]:
+        sentences.append(
+            f"Traits were predicted out of sample by {' and by '.join(described)}. Intervals for "
+            "differences in prediction come from a paired bootstrap over subjects."
+        )
+    text = " ".join(sentences)
+    return text, {work: doi for work, doi in _REFERENCES.items() if work in text}

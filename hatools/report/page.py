@@ -1,0 +1,210 @@
+"""Putting the report together."""
+
+import base64
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import jinja2
+import matplotlib
+import numpy as np
+from matplotlib.figure import Figure
+
+from hatools.errors import HatoolsError
+from hatools.evaluate.edges import Edges, square
+from hatools.evaluate.paired import Difference, Pair
+from hatools.predict.compare import Predicted, differences
+from hatools.report import figures, methods
+from hatools.scan import Scan
+from hatools.space.layout import Grayordinates, Parcels
+
+_LISTED_SUBJECTS = 5
+_OUTLIER = 3
+
+
+@dataclass(frozen=True)
+class Material:
+    """Everything to compare, by the name of its set. In each kind, the first is the reference."""
+
+    connectomes: Mapping[str, Edges]
+    predictions: Mapping[str, Mapping[tuple[str, str], Predicted]]
+    isc_maps: Mapping[str, Scan]
+    title: str
+    seed: int
+
+
+class Line(NamedTuple):
+    name: str
+    difference: Difference
+    baseline: float | None = None
+
+
+class Standing(NamedTuple):
+    """How like the group a subject is, before and after."""
+
+    name: str
+    subject: str
+    reference: float
+    value: float
+    outlier: bool
+
+
+@dataclass
+class Report:
+    """The page's parts. `figures` holds, by section, each one's name and drawing."""
+
+    material: Material
+    tables: dict[str, list[Line]] = field(default_factory=dict)
+    figures: dict[str, dict[str, Figure]] = field(default_factory=dict)
+    standings: list[Standing] = field(default_factory=list)
+
+    def draw(self, section: str, figure: Figure | None) -> None:
+        if figure:
+            drawn = self.figures.setdefault(section, {})
+            drawn[f"{section}-{len(drawn) + 1}"] = figure
+
+    def files(self, format: str) -> Iterator[tuple[str, bytes]]:
+        with matplotlib.rc_context(figures.STYLE):
+            for drawn in self.figures.values():
+                yield from (
+                    (name, figures.encoded(figure, format)) for name, figure in drawn.items()
+                )
+
+    def html(self) -> str:
+        material = self.material
+        models = [model for found in material.predictions.values() for _, model in found]
+        text, references = methods.paragraph(
+            material.connectomes, bool(self.tables.get("i2c2")), models
+        )
+        environment = jinja2.Environment(
+            loader=jinja2.PackageLoader("hatools.report", "."), autoescape=True, trim_blocks=True
+        )
+        environment.filters["score"] = lambda v, sign="": (
+            f"{v:{sign}.3f}" if np.isfinite(v) else "n/a"
+        )
+        images = {name: base64.b64encode(data).decode() for name, data in self.files("png")}
+        return environment.get_template("page.html").render(
+            report=self, material=material, images=images, methods=text, references=references
+        )
+
+
+def build(material: Material) -> Report:
+    report = Report(material)
+    with matplotlib.rc_context(figures.STYLE):
+        if material.connectomes:
+            _add_connectomes(report)
+        if material.predictions:
+            _add_predictions(report)
+        _add_isc_maps(report)
+    return report
+
+
+def _against_first(names: Sequence[str]) -> list[tuple[str, str]]:
+    """Each set with the reference. A lone set is its own."""
+    return [(names[0], name) for name in names[1:] or names]
+
+
+def _add_connectomes(report: Report) -> None:
+    sets = report.material.connectomes
+    reliability, similarity = {}, {}
+    pairs = {
+        names[1]: Pair.of(names, *(sets[n] for n in names)) for names in _against_first(list(sets))
+    }
+    reference = next(iter(sets))
+    for name, pair in pairs.items():
+        reliability[name], identified = pair.reliability(), pair.identification()
+        report.tables.setdefault("i2c2", []).extend(Line(name, row) for row in reliability[name])
+        report.tables.setdefault("fingerprint", []).extend(
+            Line(name, row) for row, _, _ in identified
+        )
+        if identified:
+            row, before, after = max(
+                reversed(identified), key=lambda found: found[0].design != "training-run"
+            )
+            similarity[f"{reference}\n{row.label}"] = before.similarity
+            similarity[f"{name}\n{row.label}"] = after.similarity
+        if len(sets) > 1:
+            _add_gain(report, name, pair)
+    if len(sets) > 1 and any(reliability.values()):
+        report.draw(
+            "i2c2",
+            figures.changes(reliability, f"change in I2C2 from {reference}, with 95% interval"),
+        )
+    if similarity:
+        report.draw("fingerprint", figures.heat_maps(similarity, "r", ("database", "query"), False))
+    sides = "parcel", "parcel"
+    means = {name: square(edges.values.mean(axis=0)) for name, edges in sets.items()}
+    report.draw("connectomes", figures.heat_maps(means, "mean edge", sides, True))
+    if len(sets) > 1:
+        changes = {
+            f"{name} − {reference}": square(
+                pair.other.values.mean(axis=0) - pair.reference.values.mean(axis=0)
+            )
+            for name, pair in pairs.items()
+        }
+        report.draw("connectomes", figures.heat_maps(changes, "change in mean edge", sides, True))
+
+
+def _add_gain(report: Report, name: str, pair: Pair) -> None:
+    subjects, before, after = pair.typicality()
+    scored = np.isfinite(before + after).all(axis=0)
+    space = pair.other.scans[0].space
+    if isinstance(space, Parcels) and not report.material.isc_maps:
+        gain = (after - before).mean(axis=0)[space.labels]
+        report.draw("gain", figures.on_cortex(gain, space.brain, name, "change in r"))
+    if not scored.any() or pair.other.scans[0].alignment is None:
+        return
+    old, new = before[:, scored].mean(axis=1), after[:, scored].mean(axis=1)
+    lowness = np.maximum(_lowness(new), _lowness(new - old))
+    for rank, row in enumerate(np.argsort(-lowness, kind="stable")):
+        if rank < _LISTED_SUBJECTS or lowness[row] > _OUTLIER:
+            report.standings.append(
+                Standing(name, subjects[row], old[row], new[row], lowness[row] > _OUTLIER)
+            )
+
+
+def _lowness(values: np.ndarray) -> np.ndarray:
+    """Robust standard deviations below the median."""
+    below = np.median(values) - values
+    return below / max(1.4826 * float(np.median(np.abs(below))), 1e-6)
+
+
+def _add_predictions(report: Report) -> None:
+    sets, lines = report.material.predictions, report.tables.setdefault("prediction", [])
+    for reference, name in _against_first(list(sets)):
+        shared = [key for key in sets[name] if key in sets[reference]]
+        if not shared:
+            raise HatoolsError(
+                f"the predictions '{reference}' and '{name}' share no target and model."
+            )
+        for key in shared:
+            found = differences(
+                ", ".join(key), sets[reference][key], sets[name][key], report.material.seed
+            )
+            lines += [Line(name, *row) for row in found]
+    for key in dict.fromkeys(key for found in sets.values() for key in found):
+        having = {name: found[key] for name, found in sets.items() if key in found}
+        report.draw("prediction", figures.predictions(", ".join(key), having))
+
+
+def _add_isc_maps(report: Report) -> None:
+    maps = report.material.isc_maps
+    for names in _against_first(list(maps)) if maps else ():
+        before, after = (maps[name] for name in names)
+        runs = [run for run in after.map_names if run in before.map_names]
+        if (
+            len(maps) < 2
+            or not runs
+            or before.space != after.space
+            or not isinstance(after.space, Grayordinates)
+        ):
+            raise HatoolsError(
+                f"{after}: expected two or more ha-isc maps of the same runs and grayordinates."
+            )
+        old, new = (
+            scan.load()[[scan.map_names.index(run) for run in runs]] for scan in (before, after)
+        )
+        title = f"{names[1]} − {names[0]}"
+        report.draw(
+            "gain", figures.on_cortex((new - old).mean(axis=0), after.space, title, "change in ISC")
+        )
