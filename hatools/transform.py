@@ -57,7 +57,8 @@ class FitSettings:
             "searchlight": f"searchlights{discs}",
             "parcels": f"parcels of {self.atlas or 'glasser'}",
         }
-        return f"{'classic ' * self.classic}{self.method} on {self.features} features, {where.get(self.scheme, self.scheme)}"
+        method = f"classic {self.method}" if self.classic else self.method
+        return f"{method} on {self.features} features, {where.get(self.scheme, self.scheme)}"
 
 
 @dataclass(frozen=True, eq=False)

@@ -54,7 +54,7 @@ def _slab(engine: TiledEngine, readers: Sequence[RowReader], rows: int, tiles: s
 
     def solve(batch: Batch) -> tuple[np.ndarray, ...]:
         real = batch.weights > 0
-        local = data.take(needed.searchsorted(batch.members), axis=1)
+        local: np.ndarray = np.take(data, needed.searchsorted(batch.members), axis=1)
         local[:, ~real] = 0
         maps, scales = _hyperalign(local)
         mine = real & (batch.members >= first) & (batch.members < last)

@@ -20,6 +20,7 @@ from hatools.transform import Transforms
 
 _PROBED_SUBJECTS = 3
 _PROBES = 24
+_SAMPLED_COLUMNS = 5000
 _REACH = 6.0
 _FWHM_PER_SIGMA = 2.3548
 
@@ -62,8 +63,9 @@ class _Smoothing:
 def smoothed(
     scans: Iterable[Scan], file: Transforms, meshes: Meshes, zscore: bool
 ) -> Iterator[Scan]:
-    """Gaussian smoothing that makes white noise as alike in neighbours as the transforms do.
+    """Gaussian smoothing that averages away as much white noise as the transforms do.
 
+    A rotation keeps all of the noise, and a blend of rotations does not: that loss is its blur.
     All subjects get one width on the surface and one in the volume, so it is no fingerprint.
     """
     try:
@@ -72,14 +74,14 @@ def smoothed(
         raise HatoolsError(f"{file.source}: cannot be matched by smoothing: {error}.") from None
     noise = np.random.default_rng(0).standard_normal((len(in_volume), _PROBES), np.float32)
     form = form_of(file.tiling)
-    mapped = [_through(form.restore(t.load()), noise) for t in file.subjects[:_PROBED_SUBJECTS]]
+    probed = [_through(form.restore(t.load()), noise) for t in file.subjects[:_PROBED_SUBJECTS]]
+    before, after = (noise**2).mean(axis=1), np.square(probed).mean(axis=(0, 2))
     sigmas = np.zeros(len(in_volume))
     for where, chosen in (("surface", ~in_volume), ("volume", in_volume)):
         if chosen.any():
-            part = squares[chosen][:, chosen]
-            sigmas[chosen] = sigma = _matching_sigma(
-                part, noise[chosen], [m[chosen] for m in mapped]
-            )
+            kept = after[chosen].sum() / before[chosen].sum()
+            sample = np.flatnonzero(chosen)[:: 1 + chosen.sum() // _SAMPLED_COLUMNS]
+            sigmas[chosen] = sigma = _matching_sigma(squares[sample], kept)
             log.info("smoothing the %s by %.2f mm FWHM", where, _FWHM_PER_SIGMA * sigma)
     smoothing = _Smoothing(_gaussian(squares, sigmas))
     return map_scans(scans, file, smoothing, zscore)
@@ -92,7 +94,7 @@ def _through(transform: Map, data: np.ndarray) -> np.ndarray:
 
 
 def _squared_distances(file: Transforms, meshes: Meshes) -> tuple[Any, np.ndarray]:
-    """Between each aligned column and its near neighbours, as a sparse matrix; and which are voxels."""
+    """From each aligned column to its near neighbours, sparse; and which columns are voxels."""
     from scipy.sparse import csr_array
 
     rows, columns, lengths = [], [], []
@@ -122,24 +124,12 @@ def _gaussian(squares: Any, sigmas: np.ndarray) -> Any:
     return (diags_array(1 / kernel.sum(axis=1)) @ kernel).astype(np.float32).tocsr()
 
 
-def _matching_sigma(squares: Any, noise: np.ndarray, mapped: Sequence[np.ndarray]) -> float:
-    entries = squares.tocoo()
-    nearest = np.full(len(noise), np.inf, np.float32)
-    np.minimum.at(nearest, entries.row, entries.data)
-    # The first ring of neighbours: the six round a vertex, or those across a voxel's faces.
-    adjacent = (entries.data < 1.9 * nearest[entries.row]) & (entries.row < entries.col)
-    first, second = entries.row[adjacent], entries.col[adjacent]
-    low, high = 0.05, _REACH / 2
-    if not len(first):
-        return low
-
-    def smoothness(values: np.ndarray) -> float:
-        unit = values / np.maximum(np.linalg.norm(values, axis=1, keepdims=True), 1e-20)
-        return float(np.vecdot(unit[first], unit[second]).mean())
-
-    wanted = np.mean([smoothness(values) for values in mapped])
-    for _ in range(9):
+def _matching_sigma(squares: Any, kept: float) -> float:
+    """The width at which smoothing keeps that share of white noise's variance."""
+    weights, low, high = squares.copy(), 0.05, _REACH / 2
+    for _ in range(12):
         sigma = (low + high) / 2
-        too_smooth = smoothness(_gaussian(squares, np.full(len(noise), sigma)) @ noise) > wanted
-        low, high = (low, sigma) if too_smooth else (sigma, high)
+        weights.data = np.exp(-squares.data / (2 * sigma**2))
+        variance = ((1 + weights.power(2).sum(axis=1)) / (1 + weights.sum(axis=1)) ** 2).mean()
+        low, high = (low, sigma) if variance < kept else (sigma, high)
     return (low + high) / 2

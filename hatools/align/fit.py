@@ -257,7 +257,7 @@ def _align_to_others(members: Sequence[Member], group: GroupSum, step: _Pass, jo
     target = device.zeros(*group.total.shape)
     for member in progress(members, step.name):
         subject = Subject(Features(**scratch.load(member.features)), device)
-        transform = step.previous and step.previous.form.restore(scratch.load(member.map))
+        transform = step.previous.form.restore(scratch.load(member.map)) if step.previous else None
         group.target(subject, transform, member=True, out=target)
         if in_turn:
             group.add(subject, transform, sign=-1)

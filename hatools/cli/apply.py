@@ -62,8 +62,7 @@ def main(
     blended searchlights lose some fine detail each way.
 
     A gain that a control gives too is not due to alignment. The smooth control is a Gaussian, the
-    same for all subjects, that makes white noise as alike in neighbouring columns as the
-    transforms do.
+    same for all subjects, that averages away as much white noise as the transforms do.
     """
     from hatools.align.apply import ApplySettings, apply
     from hatools.align.controls import smoothed, through_others

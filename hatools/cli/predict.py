@@ -170,9 +170,8 @@ def main(load_model: Path | None) -> None:
         *(option[n] for n in ("covariate", "groups", "id_column", "missing")),
     )
     training = Training(option["width"], option["epochs"], option["device"])
-    validation = Validation(
-        models, *(option[n] for n in ("folds", "repeats", "permutations", "seed")), training
-    )
+    counts = {name: option[name] for name in ("folds", "repeats", "permutations", "seed")}
+    validation = Validation(models, training=training, **counts)
     with results("predictions", "save_model", scans=["weights"]) as outputs:
         outcome = (_use_saved if load_model else _validate)(outputs, request, validation)
         outputs.table(outcome.summary or outcome.predictions)

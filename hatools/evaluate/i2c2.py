@@ -93,7 +93,7 @@ class Comparison:
 
     def __init__(self, cohort: Cohort, runs: Sequence[str]) -> None:
         self.cohort, self.runs, self.estimator = cohort, runs, cohort.estimator
-        self.columns = [cohort.edges.runs.index(run) for run in runs]
+        self.columns = np.array([cohort.edges.runs.index(run) for run in runs])
         self.members = np.flatnonzero((cohort.slots[:, self.columns] != ABSENT).any(axis=1))
         self.slots = cohort.slots[np.ix_(self.members, self.columns)]
         self.counts = (self.slots != ABSENT).sum(axis=1)

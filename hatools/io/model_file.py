@@ -61,6 +61,9 @@ def read(path: Path) -> Trained:
             traits(header["covariates"]),
             record["base"],
             space_from_record(record["space"]),
-            *(header[name] for name in ("runs", "fisher_z", "treatment", "subjects")),
+            header["runs"],
+            header["fisher_z"],
+            header["treatment"],
+            header["subjects"],
             source=str(path),
         )

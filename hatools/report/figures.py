@@ -17,7 +17,7 @@ from hatools.space.geometry import standard_mesh
 from hatools.space.layout import Grayordinates
 
 # Users' names are text, whatever dollar signs they hold.
-STYLE = {
+STYLE: Any = {
     "text.parse_math": False,
     "font.size": 9,
     "axes.spines.top": False,

@@ -52,7 +52,10 @@ def _treatment(name: str, edges: Edges) -> str:
     scan = edges.scans[0]
     control = _option(scan, "ha-apply", "--control")
     if control == "smooth":
-        return f"The set “{name}” was not aligned, but smoothed as much as the transforms smooth white noise."
+        return (
+            f"The set “{name}” was not aligned, but smoothed with a Gaussian that removes as much "
+            "white noise as the transforms do."
+        )
     if scan.alignment is None:
         return f"The set “{name}” was not hyperaligned."
     method = scan.alignment.method
@@ -77,11 +80,9 @@ def paragraph(
     if sets:
         edges = next(iter(sets.values()))
         scan = edges.scans[0]
-        simulated = _option(scan, "ha-simulate", "") is not None
+        kind = "runs" if _option(scan, "ha-simulate", "") is None else "simulated runs"
         subjects = len(edges.rows_by_subject())
-        sentences.append(
-            f"There were {len(edges.scans)} {'simulated ' * simulated}runs of {subjects} subjects."
-        )
+        sentences.append(f"There were {len(edges.scans)} {kind} of {subjects} subjects.")
         if _option(scan, "ha-clean", "--confounds"):
             sentences.append("Confounds were regressed from each run.")
         if any(s.frames.dropped for s in edges.scans):

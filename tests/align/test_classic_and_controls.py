@@ -40,24 +40,17 @@ def test_classic_keeps_the_scale_of_maps_and_leaves_dead_columns():
     fails("ha-fit --template x.h5 a_* -o y.h5", "--classic")
 
 
-def test_the_smoothing_control_blurs_white_noise_as_the_transforms_do():
+def test_the_smoothing_control_removes_as_much_white_noise_as_the_transforms():
     brain = BRAIN + block(shape=(6, 6, 5))
-    save("like.nii", np.zeros((1, len(brain))), brain)
-    run(
-        "ha-simulate --like like.nii --subjects 4 --runs 1 --frames 400 -o c/; ha-fit c/*.nii -o x.h5"
-    )
-    save(
-        "100001_noise.dtseries.nii",
-        np.random.default_rng(0).standard_normal((2000, len(brain))),
-        brain,
-    )
-    run("ha-apply x.h5 1*.nii -o aligned.npy; ha-apply x.h5 1*.nii --control smooth -o smooth.npy")
-    distances = reference.surface_distances(*surface(), BRAIN.vertex)
-    near = np.nonzero((distances > 0) & (distances < 1.38 * np.sort(distances)[:, [1]]))
-    aligned, smooth = (np.corrcoef(np.load(f"{name}.npy").T) for name in ("aligned", "smooth"))
-    assert aligned[near].mean() > 0.01
-    assert smooth[near].mean() == pytest.approx(aligned[near].mean(), rel=0.35)
-    assert np.abs(smooth[:200, 200:]).mean() < 0.02
+    noise = np.random.default_rng(0).standard_normal((500, len(brain)))
+    save("100001_noise.dtseries.nii", noise, brain)
+    run("ha-simulate --like 1*.nii --subjects 5 --runs 1 --frames 400 -o c/")
+    run("ha-fit c/*.nii -o x.h5; ha-apply x.h5 1*.nii --no-zscore -o aligned.npy")
+    run("ha-apply x.h5 1*.nii --no-zscore --control smooth -o smooth.npy")
+    aligned, smooth = np.load("aligned.npy"), np.load("smooth.npy")
+    for part in (slice(200), slice(200, None)):
+        assert 0.9 > smooth[:, part].var() == pytest.approx(aligned[:, part].var(), abs=0.05)
+    assert (smooth * noise).mean(axis=0).min() > 0.3
     assert table("ha-apply x.h5 --control smooth c/*.nii | ha-isc")[0]["template"] == "none"
 
 

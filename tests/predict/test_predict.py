@@ -293,7 +293,8 @@ def test_saved_models_predict_a_new_cohort_and_weights_show_the_edges(cohort):
         "--model ridge --model cpm --model tangent --model vgg16 --width 0.05 --epochs 2 --folds 2"
     )
     done = run(
-        f"ha-predict old.h5 --behavior b.csv --target score --target sex --covariate site {models} --save-model m.h5 --weights w/"
+        f"ha-predict old.h5 --behavior b.csv --target score --target sex --covariate site "
+        f"{models} --save-model m.h5 --weights w/"
     )
     assert "s an epoch" in done.stderr and "model (ridge" in run("ha-info m.h5").stdout
     rows = table(
