@@ -12,7 +12,7 @@ _HCP_MODALITIES = {"rfmri", "tfmri"}
 
 
 def _fold(name: str) -> str:
-    return unicodedata.normalize("NFC", name).strip().casefold()
+    return unicodedata.normalize("NFKC", name).strip().casefold()
 
 
 def subject_key(subject: str) -> str:

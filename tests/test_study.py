@@ -14,12 +14,15 @@ from hatools import api
 
 def test_the_readme_study_on_a_whole_brain():
     run(
-        "ha-simulate --subjects 8 --frames 30 --families 0 --runs Rest1_LR,Rest2_LR,Rest2_RL --behavior hcp.csv -o ./"
+        "ha-simulate --subjects 6 --frames 20 --families 0 --runs Rest1_LR,Rest2_LR,Rest2_RL --behavior hcp.csv -o ./"
     )
     (lines,) = re.findall(r"```sh\n(ha-fit .*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
     printed = run(f"set -e\n{lines}").stdout
-    assert "Rest2_LR,Rest2_RL\t8\t" in printed and "shared-transform" in printed
-    assert "PMAT24_A_CR\tridge\t8\tmae" in printed and "Gender\tridge\t8\tauc" in printed
+    assert "Rest2_LR,Rest2_RL\t6\t" in printed and "shared-transform" in printed
+    (script,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/study.md").read_text(), re.DOTALL)
+    Path("script.py").write_text(script)
+    assert "shared-transform" in run("python script.py").stdout
+    assert "PMAT24_A_CR\tridge\t6\tmae" in printed and "Gender\tridge\t6\tauc" in printed
 
 
 def test_the_example_makefile_redoes_only_what_changed():

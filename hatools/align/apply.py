@@ -65,13 +65,15 @@ def apply(
         route = [] if settings.reverse else [(scan.subject, False)]
         if settings.reverse or settings.to:
             route.append((settings.to or scan.subject, True))
-        for subject, _ in route:
-            if subject_key(subject) not in known:
-                raise HatoolsError(
-                    f"{scan}: {listing((f.source for f in files), 2)} has no transform for subject "
-                    f"'{subject}', only for {listing(t.subject for _, t in known.values())}. "
-                    "Fit one with ha-fit --template, or correct the name with --pattern."
-                )
+        if not {subject_key(subject) for subject, _ in route} <= known.keys():
+            asked = {s.subject for s in (scans if isinstance(scans, list) else [scan])}
+            asked = {subject for subject, _ in route} | (set() if settings.to else asked)
+            absent = sorted(subject for subject in asked if subject_key(subject) not in known)
+            raise HatoolsError(
+                f"{scan}: {listing((f.source for f in files), 2)} has no transform for "
+                f"{listing(absent, 12)}, only for {listing(t.subject for _, t in known.values())}. "
+                "Fit one with ha-fit --template, or correct the name with --pattern."
+            )
         legs = [leg(*step) for step in route]
         columns = _columns(scan, legs[0].file)
         standardize = settings.zscore and scan.kind == "series"

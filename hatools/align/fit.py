@@ -236,7 +236,7 @@ def _features(
                 _require_time_locking(locking, tested)
         training, sample = tuple(scan.stretch for scan in runs), digest(features.values[::256])
         yield Member(number, runs[0].subject, training, sample), features
-    if untested and locking.variance:
+    if untested and locking.pairs:
         _require_time_locking(locking, tested)
 
 

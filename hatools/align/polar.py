@@ -36,25 +36,22 @@ def add_to_diagonal(batch: Array, value: float) -> None:
     diagonals += value
 
 
-def polar(
-    batch: Array, device: Device, smallest: float, further: tuple[float, ...] = _FURTHER_BOUNDS
-) -> Array:
+def polar(batch: Array, device: Device, smallest: float, thorough: bool = True) -> Array:
     """`U V'` for each `U s V'` in a contiguous batch x n x n, which is overwritten.
 
-    Singular values must be at most about one, and are expected to be above `smallest`. With no
-    `further` bounds, the directions of any below it come out too short.
+    Singular values must be at most about one, and are expected to be above `smallest`. Unless
+    `thorough`, the directions of any below it come out too short.
     """
-    xp = device.xp
-    if batch.shape[-1] > device.largest_iterated and further == _FURTHER_BOUNDS:
+    if batch.shape[-1] > device.largest_iterated * (1 if thorough else 3):
         batch = _by_eigenvectors(batch, device)
     else:
         batch = _iterate(batch, device, smallest)
-    if further:
-        size = batch.shape[-1]
-        shortfall = (1 - xp.linalg.vecdot(batch, batch)).sum(-1)
-        unfinished = shortfall > 1e-3 + 2 * _TOLERANCE * size
-        if unfinished.any():
-            batch[unfinished] = polar(batch[unfinished], device, further[0], further[1:])
+    for bound in _FURTHER_BOUNDS if thorough else ():
+        shortfall = (1 - device.xp.linalg.vecdot(batch, batch)).sum(-1)
+        unfinished = shortfall > 1e-3 + 2 * _TOLERANCE * batch.shape[-1]
+        if not unfinished.any():
+            break
+        batch[unfinished] = _iterate(batch[unfinished], device, bound)
     return batch
 
 

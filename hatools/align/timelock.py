@@ -1,8 +1,8 @@
 """Whether frames correspond across subjects, as response features assume.
 
-Subjects who saw the same thing agree on which frames resemble which, even if their columns do
-not correspond. That agreement is compared with the agreement at every other circular lag, which
-keeps each subject's autocorrelation.
+Subjects who saw the same thing agree in their columns, or, even if their columns do not
+correspond, on which frames resemble which. Each kind of agreement is compared with that at every
+other circular lag, which keeps each subject's autocorrelation.
 """
 
 import numpy as np
@@ -16,13 +16,14 @@ class TimeLocking:
     """Evidence gathered from each subject against the one before."""
 
     def __init__(self) -> None:
-        self.previous: np.ndarray | None = None
-        self.excess = self.variance = 0.0
+        self.previous: list[np.ndarray] = []
+        self.excess, self.variance = np.zeros((2, 2))
+        self.pairs = 0
 
     @property
     def score(self) -> float:
         """How many standard deviations the agreement at lag 0 stands above the other lags."""
-        return self.excess / np.sqrt(self.variance) if self.variance else 0.0
+        return float((self.excess / np.sqrt(np.maximum(self.variance, 1e-30))).max())
 
     def add(self, responses: np.ndarray) -> None:
         """Take one subject's z-scored columns x frames."""
@@ -33,11 +34,12 @@ class TimeLocking:
         frames = np.arange(len(similarity))
         # Row d holds the similarity of each frame to the one d later.
         by_gap = similarity[frames, (frames + frames[1 : len(frames) // 2 + 1, None]) % len(frames)]
-        spectrum = np.fft.rfft(by_gap - by_gap.mean(axis=1, keepdims=True))
-        if self.previous is not None:
-            by_lag = np.fft.irfft((spectrum * self.previous.conj()).sum(axis=0), len(frames))
+        spectra = [np.fft.rfft(x - x.mean(axis=1, keepdims=True)) for x in (sample, by_gap)]
+        for kind, previous in enumerate(self.previous):
+            by_lag = np.fft.irfft((spectra[kind] * previous.conj()).sum(axis=0), len(frames))
             # The median and its deviation pass over the lags beside 0, which share in its peak.
             usual = np.median(by_lag[1:])
-            self.excess += float(by_lag[0] - usual)
-            self.variance += float(1.4826 * np.median(np.abs(by_lag[1:] - usual))) ** 2
-        self.previous = spectrum
+            self.excess[kind] += by_lag[0] - usual
+            self.variance[kind] += (1.4826 * np.median(np.abs(by_lag[1:] - usual))) ** 2
+        self.pairs += bool(self.previous)
+        self.previous = spectra

@@ -48,6 +48,11 @@ def _connectome(scan: Scan, kind: str, fisher_z: bool) -> np.ndarray:
     frames = series.shape[1]
     scale = centre(series)
     live = scale > 0
+    if not live.any():
+        raise HatoolsError(
+            f"{scan}: every column is constant or has a missing value. If whole frames are "
+            "missing, drop them with ha-clean --censor."
+        )
     tally("constant or missing columns given NaN edges", int((~live).sum()), str(scan))
     if kind == "covariance":
         matrix = series @ series.T / (frames - 1)

@@ -88,7 +88,7 @@ class NuisanceFiles:
         from_menu = table.matching(*_FROM_A_MENU) if _DISPLACEMENT in table.columns else []
         values = table.stacked(table.matching(*self.columns) or from_menu or list(table.columns))
         # A difference between frames has no first value.
-        values[0] = np.nan_to_num(values[0])
+        values[0, np.isnan(values[0])] = 0
         return values
 
 
@@ -136,7 +136,7 @@ def _flags(table: _Table) -> np.ndarray | None:
 
 def _displacement(table: _Table) -> np.ndarray | None:
     """Each frame's movement in millimetres: as stated, or from motion as Power et al. sum it."""
-    if _DISPLACEMENT in table.columns:
+    if np.isfinite(table.columns.get(_DISPLACEMENT, np.nan)).any():
         return None if table.is_flag(_DISPLACEMENT) else table.columns[_DISPLACEMENT]
     if not table.named and len(table.columns) == 1:
         return table.columns["1"]

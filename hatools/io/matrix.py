@@ -11,12 +11,25 @@ import numpy as np
 
 from hatools.errors import HatoolsError
 from hatools.io.files import mapped
-from hatools.io.tables import MISSING, WHITESPACE, Lines, as_cell, fold, is_number, read_lines
+from hatools.io.tables import (
+    MISSING,
+    WHITESPACE,
+    Lines,
+    as_cell,
+    fold,
+    is_comment,
+    is_number,
+    is_remarks,
+    read_lines,
+    ungrouped,
+)
 from hatools.scan import Frames, Kind, Scan
 from hatools.space.layout import Columns, column_names
 
 TEXT_SUFFIXES = (".tsv", ".csv", ".1d", ".txt")
 _ROW_NAME_HEADERS = {"", "node", "unnamed:_0", "index", "frame", "time", "tr", "volume"}
+# A letter that is in no number, and in none of NaN, inf and NA.
+_WORD = re.compile(r"[^\W\daefinAEFIN]")
 _MISSING_SPELLINGS = [
     form for cell in MISSING for form in (cell, cell.upper(), cell.title(), "NaN")
 ]
@@ -67,7 +80,9 @@ class TextMatrix:
     text: Lines
     names: tuple[str, ...]
     first_row: int
-    columns: range
+    width: int
+    columns: list[int]
+    """Of the `width` cells in a row, those that hold values."""
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -101,23 +116,23 @@ class TextMatrix:
         separator = self.text.separator
         for row in range(self.first_row, len(self.text.lines)):
             line = self.text.lines[row]
-            if separator != WHITESPACE and line.count(separator) + 1 == self.columns.stop:
+            if separator != WHITESPACE and line.count(separator) + 1 == self.width:
                 continue
             cells = self.text.cells(row)
-            if len(cells) < self.columns.stop or any(cells[self.columns.stop :]):
+            if len(cells) < self.width or any(cells[self.width :]):
                 raise HatoolsError(
                     f"{self.path}, line {self.text.numbers[row]}: has {len(cells)} cells; "
-                    f"expected {self.columns.stop}, like the first row."
+                    f"expected {self.width}, like the first row."
                 )
 
     def _cell_by_cell(self) -> np.ndarray:
         """The slow way, which can say where the trouble is."""
         values = np.full(self.shape, np.nan)
         for row in range(len(values)):
-            cells = self.text.cells(self.first_row + row)[self.columns.start : self.columns.stop]
-            for column, cell in enumerate(cells):
-                if is_number(cell):
-                    values[row, column] = float(cell.replace(",", ".").replace("−", "-"))
+            cells = self.text.cells(self.first_row + row)
+            for column, cell in enumerate(cells[place] for place in self.columns):
+                if is_number(number := ungrouped(cell)):
+                    values[row, column] = float(number.replace(",", "."))
                 elif cell.lower() not in MISSING:
                     line = self.text.numbers[self.first_row + row]
                     raise HatoolsError(f"{self.path}, line {line}: '{cell}' is not a number.")
@@ -127,10 +142,10 @@ class TextMatrix:
 def open_text(path: Path, has_header: bool | None = None) -> TextMatrix:
     """Find a text matrix's header and row names. `has_header` settles what must be guessed."""
     found = read_lines(path)
-    kept = [n for n, line in enumerate(found.lines) if n == 0 or line[0] != "#"]
+    kept = [n for n, line in enumerate(found.lines) if n == 0 or not is_comment(line)]
     text = Lines([found.lines[n] for n in kept], [found.numbers[n] for n in kept], found.separator)
-    commented = text.lines[0][0] == "#"
-    text.lines[0] = text.lines[0].lstrip("# ")
+    commented = is_comment(text.lines[0])
+    text.lines[0] = text.lines[0].lstrip("# " * commented)
     top, last = text.cells(0), text.cells(-1)
     if has_header is None:
         has_header = commented or _is_header(top, text.cells(min(1, len(text.lines) - 1)))
@@ -144,17 +159,24 @@ def open_text(path: Path, has_header: bool | None = None) -> TextMatrix:
     first = 1 if named_rows or not (last[0] or top[0]) else 0
     while first < len(top) - 1 and not top[first] and not last[first]:
         first += 1
-    names = tuple(name.lstrip("#") for name in top[first:]) if has_header else ()
-    return TextMatrix(path, text, names, int(has_header), range(first, len(top)))
+    columns = list(range(first, len(top)))
+    if has_header and any(map(_WORD.search, text.lines[1:])):
+        rows = [text.cells(row) for row in range(1, len(text.lines))]
+        columns = [
+            c for c in columns if not is_remarks(row[c] for row in rows if c < len(row))
+        ] or columns
+    names = tuple(top[column].lstrip("#") for column in columns) if has_header else ()
+    return TextMatrix(path, text, names, int(has_header), len(top), columns)
 
 
 def _is_header(top: list[str], below: list[str]) -> bool:
     if any(not is_number(cell) and cell.lower() not in MISSING for cell in top):
         return True
     # Label keys or column numbers: rising whole numbers, above a row that is not.
-    keys = [int(cell) for cell in top if cell.isdigit()]
-    whole = len(keys) >= max(sum(map(bool, top)), 2) and keys == sorted(set(keys))
-    return whole and not all(cell.lstrip("-").isdigit() for cell in below if cell)
+    cells = ",".join(top).strip(",").split(",")
+    keys = [int(cell) for cell in cells if cell.isdecimal()]
+    whole = len(keys) == len(cells) > 1 and keys == sorted(set(keys))
+    return whole and any(is_number(cell) and not cell.lstrip("-").isdigit() for cell in below)
 
 
 def read_text(path: Path, has_header: bool | None = None) -> Scan:

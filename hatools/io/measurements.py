@@ -18,10 +18,10 @@ def read_measurements(path: Path) -> tuple[list[Scan], np.ndarray]:
         table.require("id", "subject"),
         table.require("visit", "run", "session"),
     )
-    features = [name for name in table.names if name and name not in (id_column, visit_column)]
-    if not features or table.cells.empty:
+    values = table.features(besides=(id_column, visit_column))
+    if not values.size:
         raise HatoolsError(f"{path}: expected rows of id, visit and then features.")
-    values, space = table.matrix(features), Columns(len(features))
+    space = Columns(values.shape[1])
     subjects: dict[str, str] = {}
     visits: dict[tuple[str, ...], str] = {}
     scans: dict[tuple[str, str], Scan] = {}

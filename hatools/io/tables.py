@@ -5,7 +5,8 @@ import gzip
 import io
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
 from itertools import islice
@@ -25,7 +26,10 @@ WHITESPACE = " "
 
 _SEPARATORS = ("\t", ";", "|", ",", WHITESPACE)
 _SAMPLE_ROWS = 60
-_BLANK_LINE = re.compile(r'[\s,;|"]*')
+_BLANK_LINE = re.compile(r'[\s,;|"]*|```\w*\s*')
+# Not a spreadsheet's error, such as #N/A, in the first cell.
+_COMMENT = re.compile(r"#(?!N/A\b|[A-Z/0]+[!?])")
+_SUMMARY_ROWS = {"total", "totals", "sum", "mean", "average"}
 _NUMBER = re.compile(r"[+\-−]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|[+-]?inf(inity)?", re.IGNORECASE)
 _GROUPED = r"[+-]?[1-9]\d{0,2}(?:%s\d{3})+"
 
@@ -43,6 +47,25 @@ class Lines:
         return _split(self.lines[index], self.separator)
 
 
+def is_comment(line: str) -> bool:
+    return bool(_COMMENT.match(line))
+
+
+def ungrouped(cell: str) -> str:
+    """A number without the marks between its thousands, where those cannot be a decimal mark."""
+    cell = re.sub(r"[\s'’]", "", cell).replace("−", "-")
+    for group, point in (",.", ".,"):
+        if re.fullmatch(_GROUPED % re.escape(group) + rf"\{point}\d*", cell):
+            return cell.replace(group, "")
+    return cell
+
+
+def is_remarks(cells: Iterable[str]) -> bool:
+    """Whether a column holds words and no number."""
+    filled = [cell for cell in cells if cell.lower() not in MISSING]
+    return bool(filled) and not any(is_number(ungrouped(cell)) for cell in filled)
+
+
 def is_number(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell))
 
@@ -54,7 +77,7 @@ def read_lines(path: Path, expected: Collection[str] = ()) -> Lines:
         if not numbered:
             raise HatoolsError(f"{path}: is empty.")
         numbers, lines = map(list, zip(*numbered, strict=True))
-        sample = list(islice((line for line in lines if line[0] != "#"), _SAMPLE_ROWS))
+        sample = list(islice((line for line in lines if not is_comment(line)), _SAMPLE_ROWS))
         separator = _separator(sample or lines[:_SAMPLE_ROWS])
         top = _first_row(lines[: 2 * _SAMPLE_ROWS], separator, {fold(name) for name in expected})
     return Lines(lines[top:], numbers[top:], separator)
@@ -114,17 +137,23 @@ def _first_row(lines: Sequence[str], separator: str, expected: set[str]) -> int:
     """Where the table starts, below any titles and comments."""
     rows = [_split(line.lstrip("# "), separator) for line in lines]
     filled = [sum(map(bool, row)) for row in rows]
-    body = [n for n, line in enumerate(lines) if line[0] != "#"] or [0]
+    body = [n for n, line in enumerate(lines) if not is_comment(line)] or [0]
     width = Counter(filled[n] for n in reversed(body)).most_common(1)[0][0]
     for n, row in enumerate(rows):
         if expected and filled[n] >= min(2, width) and expected & set(map(fold, row)):
             return n
     # A header may leave the corner above the row names empty.
-    top = next(n for n in body if filled[n] >= max(width - 1, min(2, width)))
+    least = max(width - 1, min(2, width))
+    top = next(n for n in body if filled[n] >= least or _is_data(rows[n], width))
     while filled[top] < width and top + 1 < len(rows) and _is_header(rows[top + 1], width):
         top += 1
-    commented_header = top > 0 and lines[top - 1][0] == "#" and filled[top - 1] == width
+    commented_header = top > 0 and is_comment(lines[top - 1]) and filled[top - 1] == width
     return top - 1 if commented_header and not _is_header(rows[top], width) else top
+
+
+def _is_data(row: Sequence[str], width: int) -> bool:
+    """Whether a row with few cells filled is numbers with gaps, and no title."""
+    return len(row) >= width and sum(map(is_number, row)) == sum(map(bool, row)) > 1
 
 
 def _is_header(row: Sequence[str], width: int) -> bool:
@@ -171,24 +200,32 @@ class Table:
 
     def numbers(self, column: str) -> np.ndarray:
         """A column as numbers, NaN where missing."""
-        cells = [re.sub(r"[\s'’]", "", cell).replace("−", "-") for cell in self.text(column)]
-        decimal_comma = self._has_decimal_comma(column, cells)
-        values = np.full(len(cells), np.nan)
-        for row, cell in enumerate(cells):
-            group, point = (".", ",") if decimal_comma else (",", ".")
-            if re.fullmatch(_GROUPED % re.escape(group) + rf"(\{point}\d*)?", cell):
+        return self._numbers(column, self.cells[column])
+
+    def _numbers(self, column: str, given: Iterable[str]) -> np.ndarray:
+        cells = ["" if cell.lower() in MISSING else cell for cell in given]
+        group = "." if self._has_decimal_comma(column, cells) else ","
+        values = np.empty(len(cells))
+        for row, cell in enumerate(map(ungrouped, cells)):
+            if re.fullmatch(_GROUPED % re.escape(group), cell):
                 cell = cell.replace(group, "")
             if cell and not is_number(cell.removesuffix("%")):
                 raise self.bad_cell(column, row, "expected a number")
             values[row] = float(cell.removesuffix("%").replace(",", ".") or "nan")
         return values
 
-    def matrix(self, columns: Sequence[str]) -> np.ndarray:
-        """Many columns as numbers, rows x columns."""
-        try:
-            return self.cells[list(dict.fromkeys(columns))].to_numpy().astype(float)
-        except ValueError:
-            return np.column_stack([self.numbers(self.require(column)) for column in columns])
+    def features(self, besides: Collection[str]) -> np.ndarray:
+        """All other named columns as numbers, rows x columns, without any that hold remarks."""
+        places = [place for place, name in enumerate(self.names) if name and name not in besides]
+        cells, names = self.cells.to_numpy()[:, places], self.cells.columns[places]
+        with suppress(ValueError):
+            return cells.astype(float)
+        kept = [
+            self._numbers(*pair)
+            for pair in zip(names, cells.T, strict=True)
+            if not is_remarks(pair[1])
+        ]
+        return np.array(kept).T
 
     def _has_decimal_comma(self, column: str, cells: Sequence[str]) -> bool:
         with_comma = [row for row, cell in enumerate(cells) if re.search(r",\d+([eE].*|%)?$", cell)]
@@ -219,7 +256,8 @@ def read_table(path: Path, expected: Collection[str] = ()) -> Table:
     text = read_lines(path, expected)
     header = _split(text.lines[0].lstrip("# "), text.separator)
     rows = {text.numbers[n]: text.cells(n) for n in range(1, len(text.lines))}
-    rows = {line: row for line, row in rows.items() if row != header and row[0][:1] != "#"}
+    rows = {line: row for line, row in rows.items() if row != header and not is_comment(row[0])}
+    rows = {line: row for line, row in rows.items() if fold(row[0]).strip(":") not in _SUMMARY_ROWS}
     # R leaves out the corner above its row names.
     if rows and all(len(row) == len(header) + 1 for row in rows.values()):
         header = ["", *header] if any(row[-1] for row in rows.values()) else header

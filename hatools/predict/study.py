@@ -39,11 +39,14 @@ class Problem:
     values: np.ndarray
 
     def base_coefficients(self, split: Split) -> np.ndarray:
-        """Design x columns: the prediction without the brain. For classes it is their share."""
-        training = self.values[split.train]
+        """Design x columns: the prediction without the brain.
+
+        For classes it is their share in the cohort, which no permutation changes. A fold's own
+        share leans against the subjects left out of it, and would score below chance.
+        """
         if self.target.classes:
-            return np.eye(split.design.shape[1], 1) * training.mean(axis=0)
-        return split.to_coefficients @ training
+            return np.eye(split.design.shape[1], 1) * self.values[self.known].mean(axis=0)
+        return split.to_coefficients @ self.values[split.train]
 
 
 def design_of(covariates: Sequence[Trait], subjects: int) -> np.ndarray:

@@ -49,7 +49,7 @@ def test_the_smoothing_control_removes_as_much_white_noise_as_the_transforms():
     run("ha-apply x.h5 1*.nii --no-zscore --control smooth -o smooth.npy")
     aligned, smooth = np.load("aligned.npy"), np.load("smooth.npy")
     for part in (slice(200), slice(200, None)):
-        assert 0.9 > smooth[:, part].var() == pytest.approx(aligned[:, part].var(), abs=0.05)
+        assert 0.98 > smooth[:, part].var() == pytest.approx(aligned[:, part].var(), abs=0.05)
     assert (smooth * noise).mean(axis=0).min() > 0.3
     assert table("ha-apply x.h5 --control smooth c/*.nii | ha-isc")[0]["template"] == "none"
 

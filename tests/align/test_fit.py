@@ -115,6 +115,11 @@ def test_noise_is_refused_and_when_forced_scores_at_chance():
     assert row["run"] == "run-2" and abs(row["isc"]) < 0.01 and row["matching"] < 4 * row["chance"]
 
 
+def test_a_faint_shared_response_counts_as_time_locked():
+    save_movie(BRAIN, noise=4)
+    run(f"{FIT} *.nii -o x.h5")
+
+
 def test_simulated_rest_shows_no_time_locking_and_a_film_does():
     save("like.nii", np.zeros((1, 400)), patch(400))
     simulate = "ha-simulate --like like.nii --subjects 3 --frames 300 --runs 1"

@@ -238,6 +238,11 @@ def joined(separator, rows=ROWS, end="\n"):
         ("sep=;\nTitle;;\n;;\na;b;c\n" + joined(";").replace(".", ",") + ";;\n", "abc"),
         ("Exported today, by us\n\na,b,c,\n" + joined(",", end=",\n"), "abc"),
         ("# made by a script\n#1\t#2\t#7\n" + joined("\t"), "127"),
+        (
+            "a,note,b,c\n"
+            + joined(",", [[row[0], "checked" * (n == 2), *row[1:]] for n, row in enumerate(ROWS)]),
+            "abc",
+        ),
         ("# a comment of five words\n" + joined(" "), ""),
         (",0,1,2\n" + joined(",", [[str(n), *row] for n, row in enumerate(ROWS)]), "012"),
         ('"a" "b" "c"\n' + joined(" ", [[f'"{n}"', *row] for n, row in enumerate(ROWS)]), "abc"),
@@ -259,6 +264,13 @@ def test_faults_in_a_text_matrix_name_the_line():
     fails("ha-connectome s_1.tsv -o c.h5", "s_1.tsv, line 6", "2 cells")
     Path("s_1.tsv").write_text("a\tb\tc\n\n" + joined("\t").replace("5.5", "5.S"))
     fails("ha-connectome s_1.tsv -o c.h5", "s_1.tsv, line 4", "'5.S'")
+
+
+def test_no_row_is_mistaken_for_a_comment_or_a_title():
+    Path("s_1.csv").write_text("1,,,2\n#N/A,1,2,3\n" + "1,2,3,4\n" * 3)
+    assert np.isnan(api.read("s_1.csv")[0].load()).sum(axis=1).tolist() == [2, 1, 0, 0, 0]
+    Path("s_1.csv").write_text("a,b\n1,2\n#DIV/0!,1\n2,5\n")
+    fails("ha-connectome s_1.csv -o c.h5", "line 3", "#DIV/0!")
 
 
 def test_other_tools_connectomes_are_matched_by_name():

@@ -17,7 +17,7 @@ def procrustes(cross: Array, device: Device, draft: bool = False) -> Array:
     """Rotations from `cross`, which is `target @ data.T` for each of a batch. It is overwritten."""
     add_to_diagonal(normalize(cross, device), _DRAFT_ANCHOR if draft else ANCHOR)
     if draft:
-        return polar(cross, device, 0.9 * _DRAFT_ANCHOR, further=())
+        return polar(cross, device, 0.9 * _DRAFT_ANCHOR, thorough=False)
     # Noise can all but cancel the anchor in some direction.
     return polar(cross, device, ANCHOR / 12)
 
