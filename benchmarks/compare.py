@@ -7,7 +7,6 @@ import sys
 from collections.abc import Iterator
 from functools import cache, partial
 from pathlib import Path
-from timeit import repeat
 from typing import NamedTuple
 
 import inputs
@@ -15,7 +14,7 @@ import numpy as np
 from inputs import SIDES, WORK
 from scipy import sparse
 from threadpoolctl import threadpool_info
-from timing import Timing, best, run, warm
+from timing import Timing, best, dense_rate, run, warm
 
 from hatools import api
 from hatools.cli import COMMANDS
@@ -203,12 +202,6 @@ JOBS = (
     start,
     threads,
 )
-
-
-def dense_rate() -> float:
-    """This machine's float32 matrix product, in GFLOP/s."""
-    square = np.ones((3000, 3000), np.float32)
-    return 2 * 3000**3 / 1e9 / min(repeat(lambda: square @ square.copy(), number=1))
 
 
 def main() -> None:

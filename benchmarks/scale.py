@@ -5,10 +5,19 @@ import os
 import shutil
 import sys
 from collections import defaultdict
+from timeit import repeat
 
 import inputs
 from inputs import WORK
-from timing import Timing, run, warm
+from timing import Timing, dense_rate, run, warm
+
+from hatools import api
+from hatools.align.device import CPU
+from hatools.align.engine import TiledEngine
+from hatools.align.features import extract
+from hatools.align.methods.procrustes import procrustes
+from hatools.align.plan import Anatomy, make_plan
+from hatools.resources import keep_freed_memory
 
 XFM = WORK / "xfm.h5"
 
@@ -57,6 +66,19 @@ def defaults() -> None:
                 shell(f'{fit} "$1"/* -o "$2" && ha-apply "$2" "$1"/* | ha-isc -q', film, XFM)
             )
         show(share, passes, f"{timing.seconds:.1f} s", *cells)
+
+
+def kernel() -> None:
+    """The kernel's rate, counting its cross-products and 32 products for each searchlight."""
+    runs = api.read(inputs.rest("Rest1")[:2])
+    plan = make_plan(runs[0].space, 1200, api.FitSettings(structures="cortex"), Anatomy())
+    engine = TiledEngine(plan.neighbourhoods, procrustes, CPU)
+    data, target = (extract([scan], plan).values for scan in runs)
+    keep_freed_memory()
+    seconds = min(repeat(lambda: engine.fit(data, target), number=1))
+    cubes = sum(len(batch.members) * batch.members.shape[1] ** 3 for batch in engine.batches)
+    rate = 2 * (32 * cubes + engine.form.size * data.shape[1]) / seconds / 1e9
+    show(f"{seconds:.2f} s", f"{rate:.0f} GFLOP/s", f"dense: {dense_rate():.0f} GFLOP/s")
 
 
 def growth() -> None:
@@ -125,5 +147,5 @@ def study(subjects: int = 50) -> None:
 
 if __name__ == "__main__":
     WORK.mkdir(exist_ok=True)
-    for job in sys.argv[1:] or ["defaults", "growth"]:
-        {"defaults": defaults, "growth": growth, "study": study}[job]()
+    for job in sys.argv[1:] or ["defaults", "kernel", "growth"]:
+        {"defaults": defaults, "kernel": kernel, "growth": growth, "study": study}[job]()

@@ -5,7 +5,10 @@ import os
 import subprocess
 import sys
 from collections.abc import Callable, Sequence
+from timeit import repeat
 from typing import NamedTuple
+
+import numpy as np
 
 # A child inherits its parent's peak memory, so each command is started by a small process.
 _STOPWATCH = """
@@ -61,3 +64,9 @@ def best(
         before()
         timings.append(run(*commands))
     return min(timings)
+
+
+def dense_rate() -> float:
+    """This machine's float32 matrix product, in GFLOP/s."""
+    square = np.ones((3000, 3000), np.float32)
+    return 2 * 3000**3 / 1e9 / min(repeat(lambda: square @ square.copy(), number=1))
