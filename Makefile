@@ -11,6 +11,7 @@ install: $(VENV)/installed
 $(VENV)/installed: setup.py constraints.txt $(wildcard bin/* man/*.[15])
 	test -x $(VENV)/bin/pip || $(PYTHON) -m venv $(VENV)
 	$(VENV)/bin/pip install --quiet --constraint constraints.txt --editable '.[test]'
+	for n in 1 5; do mkdir -p $(VENV)/share/man/man$$n && cp man/*.$$n $(VENV)/share/man/man$$n; done
 	touch $@
 
 test: lint
@@ -42,7 +43,7 @@ $(PEERS)/peers/installed: benchmarks/peers/requirements.txt
 $(PEERS)/optional-peers:
 	-sh benchmarks/peers/install_optional.sh $(@D) && touch $@
 
-man:
+man: install
 	$(VENV)/bin/python man/generate.py
 
 clean:

@@ -25,7 +25,7 @@ def vgg16(channels: int, size: int, outputs: int, width: float) -> nn.Module:
             scaled = ceil(full_width * width)
             layers += [
                 nn.Conv2d(channels, scaled, 3, padding=1, bias=False),
-                nn.BatchNorm2d(scaled),
+                nn.BatchNorm2d(scaled, momentum=None),
                 nn.ReLU(True),
             ]
             channels = scaled
@@ -83,6 +83,10 @@ def train(
     best, best_epoch, best_state = np.inf, 0, network.state_dict()
     for epoch in epochs:
         network.train()
+        # An epoch is a few steps, too few for a moving average, so each keeps its own statistics.
+        for layer in network.modules():
+            if isinstance(layer, nn.BatchNorm2d):
+                layer.reset_running_stats()
         for batch in (batches := _batches(rng.permutation(fitted))):
             known = ~wanted[batch].isnan()
             errors = _forward(network, images, batch) - wanted[batch].nan_to_num()
