@@ -25,7 +25,7 @@ export PATH := $(abspath $(dir $(lastword $(MAKEFILE_LIST)))../.venv/bin):$(PATH
 .SUFFIXES:
 
 # Make cannot handle spaces in paths, so the data are reached through a link.
-IN := $(OUT)/data
+IN := $(OUT)/link-to-data
 $(shell mkdir -p $(OUT) && from=$$(cd "$(DATA)" && pwd) && ln -sfn "$$from" $(IN) || rm -f $(IN))
 
 # RUNS is a pattern under DATA. By default it is the first of these that matches anything.

@@ -174,5 +174,14 @@ class Scan:
         return replace(self, frames=frames, load=lambda: self.load()[first : first + len(frames)])
 
 
+def require_same_step(first: Scan, other: Scan) -> None:
+    """Refuse to pair the frames of runs that were sampled at different rates."""
+    if first.step and other.step and abs(first.step - other.step) > 1e-3 * first.step:
+        raise HatoolsError(
+            f"{other}: has a frame every {other.step:g} s, and {first} one every "
+            f"{first.step:g} s, so their frames do not correspond. Use --features connectivity."
+        )
+
+
 def _no_data() -> np.ndarray:
     raise AssertionError("only the description of this scan was kept")

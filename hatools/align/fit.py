@@ -19,7 +19,7 @@ from hatools.align.timelock import THRESHOLD, TimeLocking
 from hatools.errors import HatoolsError, listing
 from hatools.names import natural_order, subject_key
 from hatools.notices import progress
-from hatools.scan import Scan, Stretch
+from hatools.scan import Scan, Stretch, require_same_step
 from hatools.space.layout import digest
 from hatools.space.matching import Mismatch
 from hatools.space.neighbourhoods import disjoint
@@ -98,26 +98,15 @@ def fit(scans: Iterable[Scan], settings: FitSettings, anatomy: Anatomy, job: Job
             f"{first[0]}: a template needs two or more subjects, and all inputs were taken for "
             f"'{first[0].subject}'. See the names with ha-info, or align to a --template."
         )
-    names = tuple(member.subject for member in members)
     if settings.classic:
         assert isinstance(engine, TiledEngine)
         _fit_classic(members, engine, shape[1], job.scratch)
         template, identity = None, digest(settings, plan.space.identity, group.mean()[::16])
     else:
-        # Early passes only shape the template. Rotating each tile as a whole does that as well
-        # as searchlights do, at a fifth of the cost.
-        tiles = disjoint(list(plan.neighbourhoods.tiles))
-        drafter = (
-            TiledEngine(tiles, solver, job.device) if settings.scheme == "searchlight" else engine
-        )
-        previous = None
-        for number, current in enumerate([drafter] * (settings.passes - 1) + [engine], 1):
-            step = _Pass(
-                f"Pass {number} of {settings.passes}", current, previous, number == settings.passes
-            )
-            group, previous = _align_to_others(members, group, step, job), current
+        for step in _passes(plan, settings, engine, job.device):
+            group = _align_to_others(members, group, step, job)
         values = group.mean()
-        template = Template(plan, names, stretches, values.view)
+        template = Template(plan, tuple(m.subject for m in members), stretches, values.view)
         identity = digest(settings, plan.space.identity, values[::16])
     subjects = tuple(_result(member, identity, True, job) for member in members)
     return Transforms(
@@ -130,6 +119,17 @@ def fit(scans: Iterable[Scan], settings: FitSettings, anatomy: Anatomy, job: Job
         subjects,
         first[0].history,
     )
+
+
+def _passes(plan: Plan, settings: FitSettings, engine: Engine, device: Device) -> Iterator[_Pass]:
+    # Early passes only shape the template. Rotating each tile as a whole does that as well as
+    # searchlights do, at a fifth of the cost.
+    drafter = engine
+    if settings.scheme == "searchlight":
+        drafter = TiledEngine(disjoint(list(plan.neighbourhoods.tiles)), engine.solver, device)
+    for number in range(1, settings.passes + 1):
+        last, name = number == settings.passes, f"Pass {number} of {settings.passes}"
+        yield _Pass(name, engine if last else drafter, drafter if number > 1 else None, last)
 
 
 def _fit_classic(
@@ -225,8 +225,12 @@ def _features(
         check_subject(runs, plan, stretches, reference)
     untested = plan.targets is None and not job.force
     tested: list[str] = []
+    firsts: list[Scan] = []
     for number, runs in enumerate(progress(cohort, "Reading subjects")):
         check_subject(runs, plan, stretches, reference)
+        firsts = firsts or [scan.described() for scan in runs]
+        for pair in zip(firsts, runs, strict=True) if plan.targets is None else ():
+            require_same_step(*pair)
         features = extract(runs, plan)
         if untested:
             locking.add(features.values)

@@ -16,7 +16,7 @@ from hatools.evaluate.design import require_one_space, template_membership
 from hatools.names import natural_order
 from hatools.notices import log, progress
 from hatools.parallel import chunks, for_each
-from hatools.scan import Frames, Scan
+from hatools.scan import Frames, Scan, require_same_step
 from hatools.space.geometry import compact_groups, rough_positions
 from hatools.space.layout import Space
 from hatools.space.matching import Mismatch, locate_all
@@ -132,6 +132,9 @@ def _held_out(scans: Sequence[Scan], time_locked: bool) -> list[Scan]:
 
 
 def _responses(scans: Sequence[Scan], space: Space, window: int) -> Agreement:
+    for scan in scans:
+        require_same_step(scans[0], scan)
+
     def features(scan: Scan) -> Features:
         return Features(*zscored(scan.load().T, locate_all(space, scan.space)))
 

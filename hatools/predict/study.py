@@ -17,7 +17,7 @@ from hatools.predict.vgg import Vgg16
 from hatools.traits import Behavior, Trait
 
 MODELS: dict[str, type[Model]] = {"ridge": Ridge, "cpm": Cpm, "tangent": Tangent, "vgg16": Vgg16}
-_FEWEST_FREE = 2
+_FEWEST_FREE = 1
 
 
 @dataclass(frozen=True)

@@ -229,6 +229,9 @@ def test_unequal_lengths_suit_connectivity_and_not_responses():
     run("ha-fit --train run-1 *.nii -o x.h5")
     fails(f"{FIT} *.nii -o y.h5", "s2_run-1", "s1_run-1", "0:90", "0:120")
     run(f"{FIT} --frames 0:90 *.nii -o y.h5")
+    save("s2_run-1.dtseries.nii", data["s2", "run-1"], BRAIN, step=2)
+    fails(f"{FIT} *.nii -o z.h5", "s2_run-1", "every 2 s")
+    fails("ha-isc *.nii", "s2_run-1", "every 2 s")
 
 
 def test_half_a_run_trains_and_the_other_half_is_scored():
