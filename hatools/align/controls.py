@@ -15,6 +15,7 @@ from hatools.notices import log
 from hatools.parallel import chunks, for_each
 from hatools.scan import Scan
 from hatools.space.geometry import Meshes, VolumePatch, compact_groups, patches
+from hatools.space.layout import Grayordinates
 from hatools.space.matching import Mismatch
 from hatools.transform import Transforms
 
@@ -68,6 +69,8 @@ def smoothed(
     A rotation keeps all of the noise, and a blend of rotations does not: that loss is its blur.
     All subjects get one width on the surface and one in the volume, so it is no fingerprint.
     """
+    if not isinstance(file.space, Grayordinates):
+        raise HatoolsError(f"{file.source}: its {file.space} have no neighbours to smooth over.")
     try:
         squares, in_volume = _squared_distances(file, meshes)
     except Mismatch as error:

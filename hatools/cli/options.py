@@ -154,8 +154,9 @@ def permutations_option(default: int) -> Callable[[F], F]:
 def reader() -> Reader:
     from hatools.io.inputs import Reader
 
+    option = options().get
     return Reader(
-        *(options().get(name) for name in ("pattern", "manifest", "mask", "frames", "run"))
+        option("pattern"), option("manifest"), option("mask"), option("frames"), option("run")
     )
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
@@ -20,6 +21,7 @@ _EMPTY: Row = dict.fromkeys((*_COLUMNS, "template", "transform", "trained_on", "
 
 def describe(reader: Reader, arguments: Sequence[str]) -> tuple[list[Row], list[str | Path]]:
     """A row for each scan and each subject's transform, and the files read."""
+    reader = replace(reader, needs_mask=False)
     paths, streams = reader.expand(arguments)
     formats = {path: hdf5.format_of(path) if is_hdf5(path) else hdf5.SCANS for path in paths}
     stored = reader.scans_of([path for path in paths if formats[path] == hdf5.SCANS])

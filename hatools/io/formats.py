@@ -43,7 +43,7 @@ def format_by_name(name: str) -> str | None:
     return next((format for ending, format in endings.items() if name.endswith(ending)), None)
 
 
-def read_scan(path: Path, mask: Grayordinates | None) -> Scan:
+def read_scan(path: Path, mask: Grayordinates | None, needs_mask: bool = True) -> Scan:
     """A file's scan. Its subject and run are empty unless the file's own metadata give them."""
     format = format_by_name(path.name)
     if path.name.lower().endswith(tuple(f"{suffix}.gz" for suffix in cifti.SUFFIXES)):
@@ -53,7 +53,7 @@ def read_scan(path: Path, mask: Grayordinates | None) -> Scan:
     expected = FORMATS[format].description
     with reading(path, expected):
         is_cifti = path.suffix.lower() == ".nii" and cifti.is_cifti(path)
-        scan = cifti.read(path) if is_cifti else _read_with_sidecar(path, format, mask)
+        scan = cifti.read(path) if is_cifti else _read_with_sidecar(path, format, mask, needs_mask)
 
     def load() -> np.ndarray:
         with reading(path, expected):
@@ -62,11 +62,13 @@ def read_scan(path: Path, mask: Grayordinates | None) -> Scan:
     return replace(scan, load=load, sources=(str(path),))
 
 
-def _read_with_sidecar(path: Path, format: str, mask: Grayordinates | None) -> Scan:
+def _read_with_sidecar(
+    path: Path, format: str, mask: Grayordinates | None, needs_mask: bool
+) -> Scan:
     header, space, step = sidecar.read(path)
     brain = space if isinstance(space, Grayordinates) else None
     if format == "nifti":
-        scan = nifti.read(path, mask or brain)
+        scan = nifti.read(path, mask or brain or (None if needs_mask else nifti.whole_volume(path)))
     elif format == "gifti":
         scan = gifti.read(path, brain)
     else:

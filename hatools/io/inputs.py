@@ -36,6 +36,8 @@ class Reader:
     mask: Path | None = None
     frames: tuple[int, int | None] | None = None
     runs: Sequence[str] | None = None
+    needs_mask: bool = True
+    """If not, a NIfTI file with no mask is taken whole."""
 
     def read(self, arguments: Sequence[str | Path]) -> list[Scan] | Iterator[Scan]:
         """A sorted list if the inputs are files, whose headers are then all checked; else an
@@ -86,7 +88,7 @@ class Reader:
     def _read_file(self, path: Path) -> list[Scan]:
         if is_hdf5(path):
             return scan_file.read(path)
-        scan = read_scan(path, self._mask)
+        scan = read_scan(path, self._mask, self.needs_mask)
         if self.manifest:
             if (name := self._manifest.get(Path(os.path.abspath(path)))) is None:
                 raise HatoolsError(f"{path}: is not listed in {self.manifest}.")

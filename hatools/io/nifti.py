@@ -60,6 +60,12 @@ def read_volume(path: Path) -> tuple[Grayordinates, np.ndarray]:
     return Grayordinates((Structure(VOLUME, voxels),), grid), values[tuple(voxels.T)]
 
 
+def whole_volume(path: Path) -> Grayordinates:
+    """Every voxel of a file's grid."""
+    _, grid = _open(path)
+    return Grayordinates((Structure(VOLUME, np.argwhere(np.ones(grid.shape, bool))),), grid)
+
+
 def read(path: Path, mask: Grayordinates | None) -> Scan:
     image, grid = _open(path)
     if mask is None or mask.grid is None:
@@ -76,9 +82,9 @@ def read(path: Path, mask: Grayordinates | None) -> Scan:
             f"{path}: its grid is {grid}, and the mask, {mask.grid}, reaches outside."
         )
     frames = prod(image.shape[3:])
-    require_memory(8 * frames * len(voxels), f"{path}: reading it", "Use a smaller mask.")
 
     def load() -> np.ndarray:
+        require_memory(8 * frames * len(voxels), f"{path}: reading it", "Use a smaller mask.")
         volumes = _open(path)[0].dataobj
         places = np.ravel_multi_index(voxels.T, grid.shape, order="F")
         data = np.empty((frames, len(voxels)), np.float32)
