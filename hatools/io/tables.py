@@ -53,7 +53,7 @@ def is_comment(line: str) -> bool:
 
 def ungrouped(cell: str) -> str:
     """A number without the marks between its thousands, where those cannot be a decimal mark."""
-    cell = re.sub(r"[\s'’]", "", cell).replace("−", "-")
+    cell = re.sub(r"(?<=\d)[\s'’](?=\d{3}(?!\d)|%)", "", cell).replace("−", "-")
     for group, point in (",.", ".,"):
         if re.fullmatch(_GROUPED % re.escape(group) + rf"\{point}\d*", cell):
             return cell.replace(group, "")
