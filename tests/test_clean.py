@@ -64,7 +64,7 @@ def test_hcp_motion_is_in_degrees():
 
 @pytest.mark.parametrize("already_removed", [False, True])
 def test_xcpd_flags_drop_frames_and_time_locking_survives(already_removed):
-    brain = patch(40)
+    brain, rng = patch(40), np.random.default_rng(0)
     for (subject, name), values in save_movie(brain, noise=0.1).items():
         flags = np.zeros(120, int)
         flags[rng.choice(120, 5, replace=False)] = 1
@@ -76,6 +76,6 @@ def test_xcpd_flags_drop_frames_and_time_locking_survives(already_removed):
         )
         write(f"{subject}_{name}_outliers.tsv", framewise_displacement=flags)
     clean = "ha-clean --censor '{subject}_{run}_outliers.tsv' --max-fd 2 *.nii"
-    run(f"{clean} | ha-fit --features response --scheme whole --train run-1 -o x.h5")
+    run(f"{clean} | ha-fit --features response --scheme whole --passes 8 --train run-1 -o x.h5")
     (row,) = table(f"{clean} | ha-apply x.h5 | ha-isc")
     assert row["isc"] > 0.95 and row["matching"] == 1
