@@ -123,7 +123,7 @@ def fit(scans: Iterable[Scan], settings: FitSettings, anatomy: Anatomy, job: Job
 
 def _passes(plan: Plan, settings: FitSettings, engine: Engine, device: Device) -> Iterator[_Pass]:
     # Early passes only shape the template. Rotating each tile as a whole does that as well as
-    # searchlights do, at a fifth of the cost.
+    # searchlights do, at far less cost.
     drafter = engine
     if settings.scheme == "searchlight":
         drafter = TiledEngine(disjoint(list(plan.neighbourhoods.tiles)), engine.solver, device)

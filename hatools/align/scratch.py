@@ -16,7 +16,7 @@ _READ_BYTES = 1 << 23
 
 
 class Scratch:
-    """Named sets of arrays in a folder that the caller makes, and removes on leaving this context."""
+    """Named sets of arrays in the caller's folder. Leaving the context waits for the last write."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -87,7 +87,7 @@ class Scratch:
 
 
 def _read(path: Path, array: np.ndarray) -> np.ndarray:
-    """Read, not map: the kernel's gathers are three times as fast from ordinary memory."""
+    """Read, not map: the next pass writes over the file while the array may be in use."""
     buffer = array.reshape(-1).view(np.uint8)
     with path.open("rb") as file:
 

@@ -51,7 +51,6 @@ class Cohort:
         self.edges, self.estimator, self.values = edges, estimator, edges.shared()
         runs, by_subject = edges.runs, edges.rows_by_subject()
         run_of = np.array([runs.index(scan.visit) for scan in edges.scans])
-        self.subjects = list(by_subject)
         self.slots = np.full((len(by_subject), len(runs)), ABSENT)
         """Each subject's scan of each run."""
         for slots, rows in zip(self.slots, by_subject.values(), strict=True):
@@ -97,10 +96,6 @@ class Comparison:
         self.members = np.flatnonzero((cohort.slots[:, self.columns] != ABSENT).any(axis=1))
         self.slots = cohort.slots[np.ix_(self.members, self.columns)]
         self.counts = (self.slots != ABSENT).sum(axis=1)
-
-    @property
-    def subjects(self) -> list[str]:
-        return [self.cohort.subjects[member] for member in self.members]
 
     @property
     def design(self) -> str:
@@ -184,7 +179,8 @@ def choose_runs(edges: Edges, selections: Sequence[Sequence[str]]) -> list[list[
             [run for name in names for run in select_runs(name, runs)] for names in selections
         ]
         return [list(dict.fromkeys(row)) for row in chosen]
-    pooled = held_out(edges) if len(held_out(edges)) >= 2 else runs
+    untrained = held_out(edges)
+    pooled = untrained if len(untrained) >= 2 else runs
     return [pooled, *(list(pair) for pair in combinations(runs, 2) if list(pair) != pooled)]
 
 

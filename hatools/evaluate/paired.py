@@ -91,13 +91,10 @@ class Pair:
         """I2C2, with a jackknife that leaves each subject out of both sets at once."""
         if all(len(rows) < 2 for rows in self.other.rows_by_subject().values()):
             return []
-        rows = [found.runs for found in comparisons(self._copy(self.other), (), Estimator())]
-        sides = (
-            comparisons(self._copy(edges), rows, Estimator())
-            for edges in (self.reference, self.other)
-        )
+        afters = comparisons(self._copy(self.other), (), Estimator())
+        befores = comparisons(self._copy(self.reference), [c.runs for c in afters], Estimator())
         found = []
-        for before, after in zip(*sides, strict=True):
+        for before, after in zip(befores, afters, strict=True):
             old, new = before.estimate(), after.estimate()
             change, margin = new.value - old.value, jackknife_margin(new.left_out - old.left_out)
             described = ", ".join(after.runs), len(after.members), after.design
