@@ -28,9 +28,13 @@ setup(
         "openpyxl>=3.1,<4",
         "pandas>=2.2,<4",
         "rich>=13,<16",
+        "scikit-learn>=1.6,<2",
         "scipy>=1.14,<2",
         "threadpoolctl>=3.5,<4",
         "torch>=2.4,<3",
     ],
-    extras_require={"test": ["hypothesis", "mypy", "pytest", "ruff", "scikit-learn"]},
+    extras_require={
+        "cluster": ["distributed>=2025.1"],
+        "test": ["distributed>=2025.1", "hypothesis", "mypy", "pytest", "pytest-xdist", "ruff"],
+    },
 )

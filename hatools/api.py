@@ -6,6 +6,7 @@ called. Statistics give rows, as dictionaries with the commands' columns.
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
+from functools import partial, reduce
 from pathlib import Path
 from typing import Any
 
@@ -14,23 +15,27 @@ import numpy as np
 from hatools.align import apply as applying
 from hatools.align import fit as fitting
 from hatools.align.device import choose_device
-from hatools.align.maps import TiledForm
+from hatools.align.job import Job
+from hatools.align.maps import TiledForm, stages_of
 from hatools.align.plan import Anatomy
-from hatools.align.scratch import Scratch
 from hatools.connectome import parcellate as parcellating
 from hatools.connectome.connectivity import connectomes
 from hatools.errors import HatoolsError
+from hatools.evaluate import decode as decoding
 from hatools.evaluate import i2c2 as reliability
 from hatools.evaluate.edges import gather_edges
 from hatools.evaluate.fingerprint import identify
 from hatools.evaluate.isc import agreement
+from hatools.evaluate.patterns import gather_patterns
 from hatools.evaluate.resampling import Resampling
 from hatools.io import gifti, transform_file
 from hatools.io.atlas_file import read_atlas
-from hatools.io.atomic import atomic_file, working_folder
+from hatools.io.atomic import atomic_file
 from hatools.io.behavior import BehaviorTables, Request
 from hatools.io.inputs import Reader
+from hatools.io.labels import LabelTable
 from hatools.io.outputs import write_scans as write
+from hatools.io.working import working_folder
 from hatools.names import subject_key
 from hatools.parallel import set_threads
 from hatools.predict.study import Study, Validation
@@ -47,6 +52,7 @@ __all__ = [
     "apply",
     "as_matrix",
     "connectomes",
+    "decode",
     "fingerprint",
     "fit",
     "i2c2",
@@ -92,17 +98,18 @@ def fit(
     surfaces: Sequence[Name] = (),
     force: bool = False,
     device: str = "auto",
+    labels: Name | None = None,
 ) -> Transforms:
     """Write a transform file and return it. An earlier fit as `settings` gives the template."""
     scans, output = list(scans), Path(output)
     inputs = [source for scan in scans for source in scan.sources]
     inputs += [settings.source] if isinstance(settings, Transforms) else []
     with ExitStack() as stack:
-        path, _ = stack.enter_context(atomic_file(output, inputs))
-        scratch = stack.enter_context(Scratch(stack.enter_context(working_folder(output, None))))
-        job = fitting.Job(
-            scratch, [train] if isinstance(train, str) else train, force, choose_device(device)
-        )
+        scratch = stack.enter_context(working_folder(output, None))
+        path, _ = stack.enter_context(atomic_file(output, inputs, scratch.folder))
+        runs = [train] if isinstance(train, str) else train
+        labeller = LabelTable(Path(labels)) if labels else None
+        job = Job(scratch, runs, force, partial(choose_device, device), labeller)
         if isinstance(settings, Transforms):
             fitted = fitting.fit_to_template(scans, settings, job)
         else:
@@ -165,6 +172,12 @@ def isc(scans: Iterable[Scan], features: str = "response", window: int = 6) -> l
     return [run.summary() for run in agreement(list(scans), features, window)]
 
 
+def decode(scans: Iterable[Scan], labels: Name, classifier: str = "nu-svm") -> list[Row]:
+    return decoding.decode(
+        gather_patterns(list(scans), LabelTable(Path(labels))), classifier
+    ).rows()
+
+
 def as_matrix(transforms: Transforms, subject: str) -> Any:
     """A subject's map as a sparse `W`, in the order of `transforms.space`: `aligned = data @ W.T`."""
     from scipy import sparse
@@ -172,9 +185,10 @@ def as_matrix(transforms: Transforms, subject: str) -> Any:
     known = {subject_key(transform.subject): transform for transform in transforms.subjects}
     if subject_key(subject) not in known or transforms.tiling is None:
         raise HatoolsError(f"{transforms.source}: has no sparse transform for subject '{subject}'.")
-    inner = (
-        TiledForm(transforms.tiling).sparse(known[subject_key(subject)].load()["values"]).tocoo()
-    )
+    form, stages = TiledForm(transforms.tiling), stages_of(known[subject_key(subject)].load())
+    inner = reduce(
+        lambda first, then: then @ first, (form.sparse(s["values"]) for s in stages)
+    ).tocoo()
     columns, size = transforms.columns.astype(np.int32), transforms.space.size
     passing = np.ones(size, np.float32)
     passing[columns] = 0
@@ -184,9 +198,9 @@ def as_matrix(transforms: Transforms, subject: str) -> Any:
 
 def template_of(transforms: Transforms) -> np.ndarray:
     """The template, rows x the columns of `transforms.space`, with zeros where none is aligned."""
-    if transforms.template is None:
-        raise HatoolsError(f"{transforms.source}: holds no template.")
-    values = transforms.template.load()
+    if transforms.template is None or transforms.components:
+        raise HatoolsError(f"{transforms.source}: holds no template of columns.")
+    values = transforms.template.load()["data"]
     result = np.zeros((transforms.space.size, values.shape[1]), np.float32)
     result[transforms.columns] = values
     return result.T

@@ -1,6 +1,6 @@
 """What a fit produces: a template, and a map into it for each subject.
 
-A map `W` is columns x columns, and takes a subject's data, columns x frames, to the template:
+A linear map `W` takes a subject's data, columns x frames, to the template:
 `aligned = W @ data`. Inside a fit, columns are numbered in the order of `Transforms.columns`.
 """
 
@@ -10,46 +10,54 @@ from functools import cached_property
 
 import numpy as np
 
-from hatools.errors import UsageError
 from hatools.scan import Step, Stretch
 from hatools.space.layout import Space
 from hatools.space.neighbourhoods import Neighbourhoods, Ragged
+from hatools.traits import Row
 
 Arrays = dict[str, np.ndarray]
 
-SPACING_PER_RADIUS = 0.85
+
+def nested(prefix: object, arrays: Arrays) -> Arrays:
+    """The arrays as a group called `prefix`."""
+    return {f"{prefix}/{name}": array for name, array in arrays.items()}
+
+
+def groups_in(arrays: Arrays, prefix: str) -> dict[str, Arrays]:
+    """The groups inside the group `prefix`, by name."""
+    groups: dict[str, Arrays] = {}
+    for path, array in arrays.items():
+        if path.startswith(f"{prefix}/"):
+            _, group, name = path.split("/", 2)
+            groups.setdefault(group, {})[name] = array
+    return groups
 
 
 @dataclass(frozen=True)
 class FitSettings:
-    """The choices that a template keeps, and passes on to every later fit to it."""
+    """The choices that a template keeps, and passes on to every later fit to it.
 
-    features: str = "connectivity"
+    A fit settles those that are left open, so that its file outlives today's defaults.
+    """
+
+    features: str = ""
     method: str = "procrustes"
-    scheme: str = "searchlight"
+    scheme: str = ""
     radius: float = 5.0
     spacing: float = -1
     """Between searchlight centres. If not given, a share of the radius."""
     structures: str = "all"
     passes: int = 0
-    """If not given, it depends on the features."""
     atlas: str | None = None
     target_atlas: str | None = None
     classic: bool = False
-
-    def __post_init__(self) -> None:
-        # Settled here, so that a file records the values used and outlives these defaults.
-        if self.spacing < 0:
-            object.__setattr__(
-                self, "spacing", 0.0 if self.classic else round(SPACING_PER_RADIUS * self.radius, 6)
-            )
-        if not self.passes:
-            object.__setattr__(self, "passes", 2 if self.features == "connectivity" else 3)
-        if self.spacing > self.radius:
-            raise UsageError(
-                f"--spacing {self.spacing:g} would leave gaps between searchlights of "
-                f"--radius {self.radius:g}. Keep the spacing within the radius."
-            )
+    penalty: float | None = None
+    components: int | None = None
+    select_features: int | None = None
+    refine_targets: bool = False
+    kernel: str = "gaussian"
+    prior_length: float = 2.0
+    seed: int = 0
 
     def __str__(self) -> str:
         discs = f" of {self.radius:g} mm, {self.spacing:g} mm apart"
@@ -58,7 +66,15 @@ class FitSettings:
             "parcels": f"parcels of {self.atlas or 'glasser'}",
         }
         method = f"classic {self.method}" if self.classic else self.method
-        return f"{method} on {self.features} features, {where.get(self.scheme, self.scheme)}"
+        parts = [
+            f"{method} on {self.features} features",
+            self.refine_targets and "refined targets",
+            where.get(self.scheme, self.scheme),
+            self.select_features and f"{self.select_features} columns",
+            self.components and f"{self.components} components",
+            self.penalty is not None and f"penalty {self.penalty:g}",
+        ]
+        return ", ".join(part for part in parts if part)
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,6 +103,10 @@ class Plan:
     neighbourhoods: Neighbourhoods
     targets: Ragged | None
     """The columns whose means are the connectivity targets."""
+    points: np.ndarray | None = None
+    """Where each column of the space is, for the methods that ask."""
+    names: tuple[str, ...] = ()
+    """The parcels, for methods that give components."""
 
     @property
     def columns(self) -> np.ndarray:
@@ -95,13 +115,14 @@ class Plan:
 
 @dataclass(frozen=True, eq=False)
 class Template:
-    """The mean of the aligned subjects' features, columns x rows."""
+    """What subjects are aligned to. `man 5 hatools-hdf5` lists the arrays."""
 
     plan: Plan
     subjects: tuple[str, ...]
     stretches: tuple[Stretch, ...]
     """For response features, the frames that the rows are."""
-    load: Callable[[], np.ndarray] = field(repr=False)
+    load: Callable[[], Arrays] = field(repr=False)
+    classes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,6 +132,8 @@ class SubjectTransform:
     training: tuple[Stretch, ...]
     in_template: bool
     load: Callable[[], Arrays] = field(repr=False)
+    space: Space | None = None
+    """The subject's own columns, if they are not the file's."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,10 +145,16 @@ class Transforms:
     columns: np.ndarray
     """The columns of `space` that are aligned. The others pass through."""
     tiling: Tiling | None
-    """`None` where maps are stored as rotations of a subspace."""
+    """`None` where maps act on a subspace, or give components."""
     template_identity: str
     template: Template | None
     """`None` in a classic fit, and in one to another file's template."""
     subjects: tuple[SubjectTransform, ...]
     history: tuple[Step, ...] = ()
     source: str = "the fit"
+    components: Space | None = None
+    """What the maps give, unless they keep the columns."""
+    shared: Callable[[], Arrays] = field(default=dict, repr=False)
+    """What every subject's map needs besides its own arrays."""
+    validation: tuple[Row, ...] = ()
+    """The score of each penalty and number of components that was tried."""

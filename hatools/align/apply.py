@@ -4,17 +4,20 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache, partial
 from math import ceil
+from typing import Any
 
 import numpy as np
 
-from hatools.align.maps import Map, form_of
+from hatools.align.maps import Map, form_of, stages_of, through
+from hatools.align.project import Projection
+from hatools.align.settings import is_linear
 from hatools.errors import HatoolsError, listing
 from hatools.names import subject_key
 from hatools.notices import DEAD_COLUMNS, log, tally
 from hatools.parallel import chunks, for_each
 from hatools.scan import Alignment, Scan
-from hatools.space.layout import Grayordinates, Space, digest
-from hatools.space.matching import ABSENT, Mismatch, describe_absent, locate
+from hatools.space.layout import Grayordinates, Space, digest, some_columns
+from hatools.space.matching import ABSENT, Mismatch, describe_absent, locate, locate_all, matching
 from hatools.standardize import cache_blocks, zscore, zscored
 from hatools.transform import SubjectTransform, Transforms
 
@@ -45,19 +48,26 @@ def apply(
 ) -> Iterator[Scan]:
     """Map each scan into the template, back from it, or on into another subject's space."""
     known = _by_subject(files)
-    forms = cache(lambda file: form_of(file.tiling))
+    forms = cache(form_of)
 
     @cache
     def leg(subject: str, reverse: bool) -> _Leg:
         return _Leg(*known[subject_key(subject)], reverse)
 
-    held: dict[bool, tuple[_Leg, Map]] = {}
+    held: dict[bool, tuple[_Leg, Any]] = {}
 
-    def restore(leg: _Leg) -> Map:
+    def restore(leg: _Leg) -> Any:
         """The latest map in each direction is kept, since a subject's runs come together."""
         if leg.reverse not in held or held[leg.reverse][0] is not leg:
             held.pop(leg.reverse, None)
-            held[leg.reverse] = leg, forms(leg.file).restore(leg.transform.load(), leg.reverse)
+            if leg.file.components:
+                held[leg.reverse] = leg, Projection(leg.file, leg.transform.load())
+            else:
+                stages = stages_of(leg.transform.load())[:: -1 if leg.reverse else 1]
+                held[leg.reverse] = (
+                    leg,
+                    [forms(leg.file.tiling).restore(s, leg.reverse) for s in stages],
+                )
         return held[leg.reverse][1]
 
     for scan in scans:
@@ -75,32 +85,78 @@ def apply(
                 "Fit one with ha-fit --template, or correct the name with --pattern."
             )
         legs = [leg(*step) for step in route]
-        columns = _columns(scan, legs[0].file)
-        standardize = settings.zscore and scan.kind == "series"
-        maps = [partial(restore, leg) for leg in legs]
-        yield replace(
-            scan,
-            load=partial(_map_scan, scan, columns, maps, standardize),
-            zscored=standardize or scan.zscored,
-            alignment=_alignment(scan, legs),
-            sources=(*scan.sources, *(leg.file.source for leg in legs)),
-        )
+        alignment, maps = _alignment(scan, legs), [partial(restore, leg) for leg in legs]
+        if legs[0].file.components:
+            result = _projected(scan, legs, maps, settings.zscore)
+        else:
+            result = mapped(scan, legs[0].file, maps, settings.zscore)
+        yield replace(result, alignment=alignment, sources=(*result.sources, legs[-1].file.source))
 
 
-def map_scans(
-    scans: Iterable[Scan], file: Transforms, transform: Map, zscore: bool
-) -> Iterator[Scan]:
-    """Every scan through one map of the file's columns, which aligns nothing."""
-    for scan in scans:
-        scan.require("series", "maps")
-        standardize = zscore and scan.kind == "series"
-        load = partial(_map_scan, scan, _columns(scan, file), [lambda: transform], standardize)
-        yield replace(
-            scan,
-            load=load,
-            zscored=standardize or scan.zscored,
-            sources=(*scan.sources, file.source),
+def mapped(
+    scan: Scan, file: Transforms, maps: Sequence[Callable[[], Sequence[Map]]], zscore: bool
+) -> Scan:
+    """The scan through maps of the file's columns. Where those were selected, no others remain."""
+    scan.require("series", "maps")
+    if file.settings.select_features:
+        scan, file = _cut(scan, file), _selected(file)
+    standardize = zscore and scan.kind == "series"
+    with matching(scan, file.source):
+        columns = _match(file, scan.space)
+    return replace(
+        scan,
+        load=partial(_map_scan, scan, columns, maps, standardize),
+        zscored=standardize or scan.zscored,
+        sources=(*scan.sources, file.source),
+    )
+
+
+@lru_cache(maxsize=4)
+def _selected(file: Transforms) -> Transforms:
+    keep = np.isin(np.arange(file.space.size), file.columns)
+    return replace(
+        file, space=some_columns(file.space, keep), columns=keep.cumsum()[file.columns] - 1
+    )
+
+
+def _cut(scan: Scan, file: Transforms) -> Scan:
+    space = _selected(file).space
+    if scan.space == space:
+        return scan
+    with matching(scan, file.source):
+        columns = locate_all(file.space, scan.space)[np.sort(file.columns)]
+    return replace(scan, space=space, load=lambda: scan.load().T[columns].T)
+
+
+def _projected(
+    scan: Scan, legs: Sequence[_Leg], maps: Sequence[Callable[[], Projection]], zscore: bool
+) -> Scan:
+    """The scan as components, or taken from components to a subject's columns, or both."""
+    file, standardize = legs[0].file, zscore and scan.kind == "series"
+    assert file.components is not None
+    if not (standardize or scan.zscored or legs[0].reverse or is_linear(file.settings)):
+        raise HatoolsError(
+            f"{scan}: {file.source} holds nonlinear maps, which are for z-scored time series alone."
         )
+    start = file.components if legs[0].reverse else legs[0].transform.space or file.space
+    end = legs[-1].transform.space or file.space if legs[-1].reverse else file.components
+    with matching(scan, file.source):
+        where = locate_all(start, scan.space)
+
+    def load() -> np.ndarray:
+        columns = where if legs[0].reverse else where[maps[0]().columns]
+        if standardize:
+            data, live = zscored(scan.load().T, columns)
+        else:
+            data = scan.load().T[columns]
+            data[~(live := _has_data(data, scan))] = 0
+        tally(DEAD_COLUMNS, int((~live).sum()), str(scan))
+        for leg, restore in zip(legs, maps, strict=True):
+            data = restore().back(data, end.size) if leg.reverse else restore().forward(data)
+        return (zscored(data)[0] if standardize else data).T
+
+    sources = (*scan.sources, file.source)
+    return replace(scan, space=end, load=load, zscored=standardize or scan.zscored, sources=sources)
 
 
 def _by_subject(files: Sequence[Transforms]) -> dict[str, tuple[Transforms, SubjectTransform]]:
@@ -147,13 +203,6 @@ def _alignment(scan: Scan, legs: Sequence[_Leg]) -> Alignment:
     )
 
 
-def _columns(scan: Scan, file: Transforms) -> np.ndarray:
-    try:
-        return _match(file, scan.space)
-    except Mismatch as error:
-        raise HatoolsError(f"{scan}: does not match {file.source}: {error}.") from None
-
-
 @lru_cache(maxsize=4)
 def _match(file: Transforms, space: Space) -> np.ndarray:
     """Where the aligned columns are in `space`."""
@@ -172,12 +221,13 @@ def _match(file: Transforms, space: Space) -> np.ndarray:
 
 
 def _map_scan(
-    scan: Scan, columns: np.ndarray, maps: Sequence[Callable[[], Map]], standardize: bool
+    scan: Scan, columns: np.ndarray, maps: Sequence[Callable[[], Sequence[Map]]], standardize: bool
 ) -> np.ndarray:
     data, live, (kept_columns, kept) = _prepare(scan, columns, standardize)
     tally(DEAD_COLUMNS, int((~live & (columns != ABSENT)).sum()), str(scan))
-    for restore in maps[:-1]:
-        restore().apply(data.copy(), partial(_store, data))
+    *earlier, last = (stage for restore in maps for stage in restore())
+    for stage in earlier:
+        data = through(stage, data)
         data[:, ~live] = 0
     frames, width = scan.shape
     result = np.empty((width, frames), np.float32)
@@ -190,12 +240,8 @@ def _map_scan(
         rows = slice(None) if live[part].all() else live[part]
         result[columns[part][rows]] = block[rows]
 
-    maps[-1]().apply(data, deliver)
+    last.apply(data, deliver)
     return result.T
-
-
-def _store(data: np.ndarray, part: slice, pieces: np.ndarray) -> None:
-    data[:, part] = pieces
 
 
 def _prepare(

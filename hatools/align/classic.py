@@ -9,12 +9,18 @@ from functools import partial
 
 import numpy as np
 
-from hatools.align.device import CPU
+from hatools.align.device import CPU, choose_device
 from hatools.align.engine import Batch, TiledEngine
+from hatools.align.job import Job
 from hatools.align.methods.procrustes import ANCHOR, normalize
+from hatools.align.outcome import Outcome
+from hatools.align.passes import Aligner, tiling_of
 from hatools.align.polar import add_to_diagonal, polar
-from hatools.notices import progress
+from hatools.align.reading import Member
+from hatools.align.scratch import Scratch
+from hatools.names import natural_order, subject_key
 from hatools.parallel import chunks, in_order
+from hatools.transform import Arrays, FitSettings, Plan
 
 _SLAB_BYTES = 600_000_000
 _BATCH_BYTES = 100_000_000
@@ -23,15 +29,39 @@ RowReader = Callable[[np.ndarray], np.ndarray]
 """Gives one subject's features for some columns."""
 
 
-def classic_maps(
-    engine: TiledEngine, readers: Sequence[RowReader], rows: int
-) -> Iterator[np.ndarray]:
-    """The maps' stored values, subjects x values, a slab after another."""
-    tiling = engine.tiling
+def fit_classic(
+    members: Sequence[Member], plan: Plan, settings: FitSettings, key: str, job: Job
+) -> Outcome:
+    # The published algorithm depends on the order of subjects.
+    members = sorted(members, key=lambda member: natural_order(subject_key(member.subject)))
+    rows = members[0].stored(job.scratch)["values"].shape[1]
+    # With no limit on rows, no region is solved in a subspace.
+    aligner = Aligner(plan, len(plan.columns), settings, partial(choose_device, "cpu"))
+    tiling = job.ask(tiling_of, aligner, None)
+    assert tiling is not None
     tiles = len(tiling.bounds) - 1
-    per_tile = 4 * len(readers) * (tiling.offsets[-1] + 1.5 * rows * tiling.bounds[-1]) / tiles
-    for slab in progress(chunks(tiles, int(_SLAB_BYTES / per_tile)), "Searchlights"):
-        yield _slab(engine, readers, rows, slab)
+    per_tile = 4 * len(members) * (tiling.offsets[-1] + 1.5 * rows * tiling.bounds[-1]) / tiles
+    slabs = {f"{key}.slab-{s.start}": s for s in chunks(tiles, int(_SLAB_BYTES / per_tile))}
+    job.run(_fit_slab, (aligner, members, rows), slabs.items(), "Searchlights", len(slabs))
+    place = {member.key: number for number, member in enumerate(members)}
+
+    def map_of(member: Member) -> Arrays:
+        parts = [job.scratch.load(name)["values"][place[member.key]].copy() for name in slabs]
+        return {"values": np.concatenate(parts)}
+
+    return Outcome(settings, plan, dict, map_of, tiling)
+
+
+def _fit_slab(
+    shared: tuple[Aligner, Sequence[Member], int], scratch: Scratch, part: tuple[str, slice]
+) -> Iterator[None]:
+    """Store some tiles' part of the maps, subjects x values."""
+    (aligner, members, rows), (name, tiles) = shared, part
+    if not scratch.has(name):
+        assert isinstance(aligner.engine, TiledEngine)
+        readers = [lambda at, m=m: m.stored(scratch)["values"][at] for m in members]
+        scratch.save(name, {"values": _slab(aligner.engine, readers, rows, tiles)})
+    yield
 
 
 def _slab(engine: TiledEngine, readers: Sequence[RowReader], rows: int, tiles: slice) -> np.ndarray:

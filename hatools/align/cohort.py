@@ -1,15 +1,54 @@
 """Choosing each subject's training runs, and checking that they can be aligned."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby
+from itertools import chain, groupby
+
+import numpy as np
 
 from hatools.errors import HatoolsError, listing
+from hatools.labels import Labeller, classes_in
 from hatools.names import names_run, no_such_run, run_key, subject_key
 from hatools.scan import Scan, Stretch
-from hatools.space.matching import Mismatch, locate_all
+from hatools.space.layout import digest
+from hatools.space.matching import locate_all, matching
 from hatools.transform import Plan
 
 _FEWEST_FRAMES = 3
+
+
+def training_cohort(scans: Iterable[Scan], train: Sequence[str]) -> Iterable[list[Scan]]:
+    """A list where the scans are all known, so that every one is checked before the work."""
+    if isinstance(scans, list):
+        return list(training_runs(sorted(scans, key=lambda scan: scan.sort_key), train))
+    return training_runs(scans, train)
+
+
+def peek(cohort: Iterable[list[Scan]]) -> tuple[list[Scan], Iterable[list[Scan]]]:
+    """The first subject's runs, and the cohort as it was."""
+    rest = iter(cohort)
+    first = next(rest, None)
+    if first is None:
+        raise HatoolsError("there are no scans to fit.")
+    return first, cohort if isinstance(cohort, list) else chain([first], rest)
+
+
+def frame_labels(scans: Sequence[Scan], labeller: Labeller) -> tuple[np.ndarray, str]:
+    """A label for each row of a subject's responses, and an identity for the subject's site.
+
+    A site's subjects are those with the same sequence of labels, and the same `site` if any is named.
+    """
+    parts = []
+    for scan in scans:
+        labels, frames = labeller(scan), scan.frames
+        parts.append(np.full(frames.stop - frames.start, "", object))
+        parts[-1][frames.numbers - frames.start] = labels.names
+    names = np.concatenate(parts)
+    if len(classes := classes_in([names])) < 2:
+        raise HatoolsError(
+            f"{listing(scans)}: the training frames have {listing(classes) or 'no labels'}, and a "
+            "supervised method needs two or more classes. Label them, or --train on another run."
+        )
+    return names, digest(labels.site, [name.casefold() for name in names])
 
 
 def training_runs(scans: Iterable[Scan], train: Sequence[str]) -> Iterator[list[Scan]]:
@@ -25,10 +64,10 @@ def training_runs(scans: Iterable[Scan], train: Sequence[str]) -> Iterator[list[
                     f"{scan}: the runs of subject {scan.subject} are not next to each other in "
                     "the pipe. Send them together, or save them to a file first."
                 )
-            matching = {selector for selector in train if names_run(selector, scan.run)}
-            unused -= matching
+            named = {selector for selector in train if names_run(selector, scan.run)}
+            unused -= named
             own_runs.append(scan.run)
-            if matching or not train:
+            if named or not train:
                 _check_trainable(scan)
                 chosen.append(scan)
         seen.add(key)
@@ -60,11 +99,9 @@ def check_subject(
 ) -> None:
     """Refuse runs that lack the plan's columns or, for responses, `reference`'s frames."""
     for scan in scans:
-        try:
+        with matching(scan, reference):
             locate_all(plan.space, scan.space)
-        except Mismatch as error:
-            raise HatoolsError(f"{scan}: does not match {reference}: {error}.") from None
-    if plan.targets is not None:
+    if not stretches:
         return
     own = [scan.stretch for scan in scans]
     # Single runs need not share a name: the test of time-locking speaks for them.

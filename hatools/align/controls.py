@@ -2,21 +2,24 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import reduce
 from math import ceil
 from typing import Any
 
 import numpy as np
 
-from hatools.align.apply import ApplySettings, apply, map_scans
+from hatools.align.apply import ApplySettings, apply, mapped
 from hatools.align.device import Array
-from hatools.align.maps import Map, Receiver, form_of
+from hatools.align.maps import Receiver, form_of, stages_of, through
+from hatools.align.methods import METHODS
+from hatools.align.methods.base import Blended
 from hatools.errors import HatoolsError
 from hatools.notices import log
 from hatools.parallel import chunks, for_each
 from hatools.scan import Scan
 from hatools.space.geometry import Meshes, VolumePatch, compact_groups, patches
 from hatools.space.layout import Grayordinates
-from hatools.space.matching import Mismatch
+from hatools.space.matching import matching
 from hatools.transform import Transforms
 
 _PROBED_SUBJECTS = 3
@@ -35,6 +38,8 @@ def through_others(
         raise HatoolsError(
             f"{files[0].source}: holds one subject, so there is no other's transform."
         )
+    if any(transform.space for transform in everyone):
+        raise HatoolsError(f"{files[0].source}: subjects have different columns, so cannot swap.")
     ring = [everyone[n] for n in np.random.default_rng(seed).permutation(len(everyone))]
     user = {transform: ring[n - 1].subject for n, transform in enumerate(ring)}
     shuffled = [
@@ -71,13 +76,20 @@ def smoothed(
     """
     if not isinstance(file.space, Grayordinates):
         raise HatoolsError(f"{file.source}: its {file.space} have no neighbours to smooth over.")
-    try:
+    method = METHODS[file.settings.method]
+    if not (issubclass(method, Blended) and method.keeps_scale):
+        raise HatoolsError(
+            f"{file.source}: --method {file.settings.method} changes the scale of the noise, so no "
+            "width of smoothing matches it. Take the control from a Procrustes fit."
+        )
+    with matching(f"{file.source}: cannot be matched by smoothing"):
         squares, in_volume = _squared_distances(file, meshes)
-    except Mismatch as error:
-        raise HatoolsError(f"{file.source}: cannot be matched by smoothing: {error}.") from None
     noise = np.random.default_rng(0).standard_normal((len(in_volume), _PROBES), np.float32)
     form = form_of(file.tiling)
-    probed = [_through(form.restore(t.load()), noise) for t in file.subjects[:_PROBED_SUBJECTS]]
+    probed = [
+        reduce(lambda data, stage: through(form.restore(stage), data), stages_of(t.load()), noise)
+        for t in file.subjects[:_PROBED_SUBJECTS]
+    ]
     before, after = (noise**2).mean(axis=1), np.square(probed).mean(axis=(0, 2))
     sigmas = np.zeros(len(in_volume))
     for where, chosen in (("surface", ~in_volume), ("volume", in_volume)):
@@ -87,13 +99,7 @@ def smoothed(
             sigmas[chosen] = sigma = _matching_sigma(squares[sample], kept)
             log.info("smoothing the %s by %.2f mm FWHM", where, _FWHM_PER_SIGMA * sigma)
     smoothing = _Smoothing(_gaussian(squares, sigmas))
-    return map_scans(scans, file, smoothing, zscore)
-
-
-def _through(transform: Map, data: np.ndarray) -> np.ndarray:
-    result = np.empty_like(data)
-    transform.apply(data, result.__setitem__)
-    return result
+    return (mapped(scan, file, [lambda: [smoothing]], zscore) for scan in scans)
 
 
 def _squared_distances(file: Transforms, meshes: Meshes) -> tuple[Any, np.ndarray]:

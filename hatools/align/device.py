@@ -21,6 +21,7 @@ class Device:
     """The CPU, through NumPy."""
 
     xp: Any = np
+    name = "cpu"
     batch_values = 200_000
     """Values in a batch of small matrices: few enough to stay in cache."""
     largest_iterated = 128
@@ -34,6 +35,9 @@ class Device:
 
     def zeros(self, *shape: int) -> Array:
         return np.zeros(shape, np.float32)
+
+    def empty(self, *shape: int) -> Array:
+        return np.empty(shape, np.float32)
 
     def take(self, array: Array, rows: Array, axis: int = 0) -> Array:
         return array.take(rows, axis=axis, mode="clip")
@@ -70,6 +74,8 @@ class TorchDevice(Device):
 
     def zeros(self, *shape: int) -> Array:
         return self.xp.zeros(shape, dtype=self.xp.float32, device=self.name)
+
+    empty = zeros
 
     def take(self, array: Array, rows: Array, axis: int = 0) -> Array:
         return array[(slice(None),) * (axis % array.ndim) + (rows,)]

@@ -5,17 +5,18 @@ blocks of a `Tiling`. Each neighbourhood's matrix is cut out of those blocks, so
 with others of its size, and added back into blocks of the same shape, which are the map.
 """
 
-from functools import partial
+from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from hatools.align.device import Array, Device
 from hatools.align.maps import Block, StoredMap, SubspaceForm, SubspaceMap, TiledForm, TiledMap
-from hatools.align.methods import LocalSolver
+from hatools.align.methods.base import PRODUCTS, Blended, Local
 from hatools.parallel import chunks
 from hatools.space.neighbourhoods import Neighbourhoods, Ragged
-from hatools.transform import Tiling
+from hatools.transform import Plan, Tiling
 
 # Matrix products are fastest in whole vector registers.
 _PADDING = 8
@@ -45,41 +46,73 @@ class Batch(NamedTuple):
 
 
 class TiledEngine:
-    def __init__(self, neighbourhoods: Neighbourhoods, solver: LocalSolver, device: Device) -> None:
-        self.solver, self.device = solver, device
+    def __init__(
+        self, neighbourhoods: Neighbourhoods, device: Device, points: np.ndarray | None = None
+    ) -> None:
+        """`points` are those of the whole space."""
+        self.device = device
         self.tiling, batches = _lay_out(neighbourhoods, device.batch_values)
         self.form = TiledForm(self.tiling, device)
         self.batches = [Batch(*map(device.put, batch)) for batch in batches]
-        self.cross = device.zeros(self.form.size)
+        self.points = None if points is None else device.put(points[neighbourhoods.tiles.values])
 
-    def fit(self, data: Array, target: Array, draft: bool = False) -> StoredMap:
+    def fit(self, data: Array, target: Array, solver: Blended, draft: bool = False) -> StoredMap:
         """The map that takes `data` nearest to `target`. Both are columns x rows."""
         device = self.device
+        products = self._products(data, target, solver.needs(draft))
+        powers = cache(lambda: [device.xp.linalg.vecdot(x, x) for x in (data, target)])
 
-        def multiply(block: Block) -> None:
-            inputs = device.take(data, block.inputs)
-            # BLAS's kernels for small matrices want neither factor transposed.
-            block.of(self.cross)[:] = (inputs @ device.contiguous(target[block.outputs].mT)).mT
+        def solve(batch: Batch) -> tuple[Array, list[Array]]:
+            places = self.places(batch)
+            real = device.zeros(*batch.members.shape) + 1
+            real[:, -_PADDING:] = batch.real
+            local = Local(
+                {name: self._cut(flat, places, batch) for name, flat in products.items()},
+                sizes=real.sum(-1),
+                rows=data.shape[1],
+                device=device,
+                draft=draft,
+                powers=lambda: [power[batch.members] * real for power in powers()],
+                points=lambda: (self.points[batch.members], real),  # type: ignore[index]
+            )
+            solutions = solver.solve(local)
+            for maps in solutions:
+                maps *= batch.weights[:, :, None]
+            return places.reshape(-1), solutions
 
-        device.for_each(multiply, self.form.blocks)
-        blended = device.zeros(self.form.size)
+        blended: list[Array] = []
         # Adding in a fixed order gives the same bits on any number of threads.
-        for places, maps in device.in_order(partial(self._solve, draft=draft), self.batches):
-            device.add_at(blended, places.reshape(-1), maps.reshape(-1))
-        return TiledMap(self.form, blended)
+        for places, solutions in device.in_order(solve, self.batches):
+            blended = blended or [device.zeros(self.form.size) for _ in solutions]
+            for flat, maps in zip(blended, solutions, strict=True):
+                device.add_at(flat, places, maps.reshape(-1))
+        return TiledMap(self.form, *blended)
 
     def places(self, batch: Batch) -> Array:
         """Where each neighbourhood's entries are in the flat blocks."""
         return self.device.take(batch.lookup, batch.lookup_rows) + batch.row_starts[:, :, None]
 
-    def _solve(self, batch: Batch, draft: bool) -> tuple[Array, Array]:
-        places = self.places(batch)
-        cross = self.device.take(self.cross, places)
-        cross[:, -_PADDING:, :] *= batch.real[:, :, None]
-        cross[:, :, -_PADDING:] *= batch.real[:, None, :]
-        maps = self.solver(cross, self.device, draft)
-        maps *= batch.weights[:, :, None]
-        return places, maps
+    def _products(self, data: Array, target: Array, names: Sequence[str]) -> dict[str, Array]:
+        device, sides = self.device, {"data": data, "target": target}
+        products = {name: device.empty(self.form.size) for name in names}
+
+        def multiply(block: Block) -> None:
+            inputs = {side: device.take(sides[side], block.inputs) for side in gathered}
+            for name, flat in products.items():
+                left, right = PRODUCTS[name]
+                # BLAS's kernels for small matrices want neither factor transposed.
+                outputs = device.contiguous(sides[left][block.outputs].mT)
+                block.of(flat)[:] = (inputs[right] @ outputs).mT
+
+        gathered = {PRODUCTS[name][1] for name in names}
+        device.for_each(multiply, self.form.blocks)
+        return products
+
+    def _cut(self, flat: Array, places: Array, batch: Batch) -> Array:
+        matrices = self.device.take(flat, places)
+        matrices[:, -_PADDING:, :] *= batch.real[:, :, None]
+        matrices[:, :, -_PADDING:] *= batch.real[:, None, :]
+        return matrices
 
 
 class SubspaceEngine:
@@ -87,32 +120,38 @@ class SubspaceEngine:
 
     tiling = None
 
-    def __init__(self, solver: LocalSolver, device: Device) -> None:
-        self.solver, self.device = solver, device
-        self.form = SubspaceForm(device)
+    def __init__(self, device: Device) -> None:
+        self.device, self.form = device, SubspaceForm(device)
 
-    def fit(self, data: Array, target: Array, draft: bool = False) -> StoredMap:
-        xp, rows = self.device.xp, data.shape[1]
-        basis, both = xp.linalg.qr(xp.concatenate([data, target], 1))
-        cross = both[:, rows:] @ both[:, :rows].mT
-        return SubspaceMap(self.device, basis, self.solver(cross[None], self.device, draft)[0])
+    def fit(self, data: Array, target: Array, solver: Blended, draft: bool = False) -> StoredMap:
+        device, (columns, rows) = self.device, data.shape
+        basis, both = device.xp.linalg.qr(device.xp.concatenate([data, target], 1))
+        sides = {"data": both[:, :rows], "target": both[:, rows:]}
+        products = {
+            name: (sides[left] @ sides[right].mT)[None]
+            for name, (left, right) in PRODUCTS.items()
+            if name in solver.needs(draft)
+        }
+        local = Local(products, device.zeros(1) + columns, rows, device, draft)
+        cores = (maps[0] for maps in solver.solve(local))
+        return SubspaceMap(device, basis, draft or solver.keeps_the_rest, *cores)
 
 
 Engine = TiledEngine | SubspaceEngine
 
 
-def suits_subspace(columns: int, rows: int) -> bool:
-    """Whether one region's map is smaller as a basis than as a matrix."""
-    return columns > 4 * rows
+def suits_subspace(sizes: np.ndarray, rows: int, method: type[Blended]) -> bool:
+    """Whether there is one region, whose map is smaller as a basis than as a matrix."""
+    return method.any_basis and len(sizes) == 1 and sizes[0] > 4 * rows
 
 
-def make_engine(
-    neighbourhoods: Neighbourhoods, rows: int, solver: LocalSolver, device: Device
-) -> Engine:
-    members = neighbourhoods.members
-    if len(members) == len(neighbourhoods.tiles) == 1 and suits_subspace(len(members[0]), rows):
-        return SubspaceEngine(solver, device)
-    return TiledEngine(neighbourhoods, solver, device)
+def make_engine(plan: Plan, rows: int, method: type[Blended], device: Device) -> Engine:
+    neighbourhoods = plan.neighbourhoods
+    if len(neighbourhoods.tiles) == 1 and suits_subspace(
+        neighbourhoods.members.sizes, rows, method
+    ):
+        return SubspaceEngine(device)
+    return TiledEngine(neighbourhoods, device, plan.points)
 
 
 def _lay_out(neighbourhoods: Neighbourhoods, batch_values: int) -> tuple[Tiling, list[Batch]]:

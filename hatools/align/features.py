@@ -27,17 +27,25 @@ class Features(NamedTuple):
 class Profiles:
     """Correlations with the targets' mean series, over runs z-scored apart and then joined."""
 
-    def __init__(self, plan: Plan) -> None:
-        assert plan.targets is not None
-        self.plan, self.targets = plan, plan.targets
-        self.products = np.zeros((len(plan.columns), len(self.targets)), np.float32)
-        self.target_power = np.zeros(len(self.targets))
+    def __init__(self, columns: int, targets: int) -> None:
+        self.products = np.zeros((columns, targets), np.float32)
+        self.target_power = np.zeros(targets)
 
-    def add(self, scan: Scan) -> None:
-        series, where = scan.load().T, locate_all(self.plan.space, scan.space)
-        means, _ = region_means(series, [where[group] for group in self.targets], "zscore")
+    def add(
+        self,
+        series: np.ndarray,
+        columns: np.ndarray,
+        regions: Sequence[np.ndarray],
+        weights: Sequence[np.ndarray] = (),
+    ) -> np.ndarray:
+        """Add a run, and say which columns are live. `weights` replace each region's mean."""
+        if weights:
+            pairs = zip(regions, weights, strict=True)
+            means = np.concatenate([w.T @ zscored(series, region)[0] for region, w in pairs])
+        else:
+            means, _ = region_means(series, regions, "zscore")
         self.target_power += np.vecdot(means, means)
-        columns, targets = where[self.plan.columns], np.ascontiguousarray(means.T)
+        targets = np.ascontiguousarray(means.T)
         live = np.empty(len(columns), bool)
 
         def correlate(part: slice) -> None:
@@ -50,7 +58,7 @@ class Profiles:
             live[part] = scale > 0
 
         for_each(correlate, chunks(len(columns), _PRODUCT_ROWS))
-        _report_dead(scan, live)
+        return live
 
     def finish(self) -> Features:
         usable = self.target_power > 0
@@ -91,12 +99,22 @@ class Responses:
         return Features(np.concatenate(values, axis=1), np.any(live, axis=0))
 
 
-def extract(scans: Sequence[Scan], plan: Plan) -> Features:
-    """One subject's features, from their training runs."""
-    gathered = Responses(plan) if plan.targets is None else Profiles(plan)
+def extract(scans: Sequence[Scan], plan: Plan, weights: Sequence[np.ndarray] = ()) -> Features:
+    """One subject's features, from their training runs.
+
+    `weights` has columns x components for each target, if targets are not to be plain means.
+    """
+    if plan.targets is None:
+        responses = Responses(plan)
+        for scan in scans:
+            responses.add(scan)
+        return responses.finish()
+    profiles = Profiles(len(plan.columns), sum(w.shape[1] for w in weights) or len(plan.targets))
     for scan in scans:
-        gathered.add(scan)
-    return gathered.finish()
+        where = locate_all(plan.space, scan.space)
+        regions = [where[group] for group in plan.targets]
+        _report_dead(scan, profiles.add(scan.load().T, where[plan.columns], regions, weights))
+    return profiles.finish()
 
 
 def _report_dead(scan: Scan, live: np.ndarray) -> None:

@@ -55,9 +55,10 @@ class TiledForm:
         self.stored_size = ends[-1]
 
     def restore(self, arrays: Arrays, reverse: bool = False) -> StoredMap:
-        values = self.device.put(
-            arrays["values"][self._transposition] if reverse else arrays["values"]
-        )
+        if reverse and "reverse" not in arrays:
+            values = self.device.put(arrays["values"][self._transposition])
+        else:
+            values = self.device.put(arrays["reverse" if reverse else "values"])
         flat = self.device.zeros(self.size)
 
         def unpack(parts: tuple[slice, slice]) -> None:
@@ -88,6 +89,8 @@ class TiledForm:
 class TiledMap(NamedTuple):
     form: TiledForm
     flat: Array
+    reverse: Array = None
+    """The way back, if it is not the transpose."""
 
     def apply(self, data: Array, receive: Receiver) -> None:
         device = self.form.device
@@ -98,44 +101,73 @@ class TiledMap(NamedTuple):
         device.for_each(multiply, self.form.blocks)
 
     def arrays(self) -> Arrays:
+        both = {"values": self.flat, "reverse": self.reverse}
+        return {name: self._packed(flat) for name, flat in both.items() if flat is not None}
+
+    def _packed(self, flat: Array) -> np.ndarray:
         form = self.form
-        values = form.device.zeros(form.stored_size)
+        values = form.device.empty(form.stored_size)
 
         def pack(parts: tuple[slice, slice]) -> None:
-            values[parts[1]] = self.flat[parts[0]][form.filled[parts[0]]]
+            values[parts[1]] = flat[parts[0]][form.filled[parts[0]]]
 
         form.device.for_each(pack, form.parts)
-        return {"values": form.device.get(values)}
+        return form.device.get(values)
 
 
 class SubspaceForm(NamedTuple):
-    """Maps that turn a subspace and leave the rest, for a region too large for a full matrix."""
+    """Maps that act on a subspace, for a region too large for a full matrix."""
 
     device: Device = CPU
 
     def restore(self, arrays: Arrays, reverse: bool = False) -> StoredMap:
-        basis, core = (self.device.put(arrays[name]) for name in ("basis", "core"))
-        return SubspaceMap(self.device, basis, core.mT if reverse else core)
+        core = arrays.get("reverse", arrays["core"].T) if reverse else arrays["core"]
+        basis, keeps = self.device.put(arrays["basis"]), bool(arrays.get("rest", 1))
+        return SubspaceMap(self.device, basis, keeps, self.device.put(core))
 
 
 class SubspaceMap(NamedTuple):
-    """`W = I + basis (core - I) basis'`, with orthonormal `basis`."""
+    """`basis core basis'`, with orthonormal `basis`. The rest is left as it is, or dropped."""
 
     device: Device
     basis: Array
+    keeps_the_rest: bool
     core: Array
+    reverse: Array = None
 
     def apply(self, data: Array, receive: Receiver) -> None:
-        inside = self.basis.mT @ data
-        change = self.core @ inside - inside
+        inside, rest = self.basis.mT @ data, float(self.keeps_the_rest)
+        change = self.core @ inside - rest * inside
         self.device.for_each(
-            lambda rows: receive(rows, data[..., rows, :] + self.basis[rows] @ change),
+            lambda rows: receive(rows, rest * data[..., rows, :] + self.basis[rows] @ change),
             chunks(len(self.basis), 1024),
         )
 
     def arrays(self) -> Arrays:
-        return {"basis": self.device.get(self.basis), "core": self.device.get(self.core)}
+        parts = {"basis": self.basis, "core": self.core, "reverse": self.reverse}
+        stored = {name: self.device.get(part) for name, part in parts.items() if part is not None}
+        return {**stored, "rest": np.array([self.keeps_the_rest], np.uint8)}
 
 
-def form_of(tiling: Tiling | None) -> TiledForm | SubspaceForm:
+Form = TiledForm | SubspaceForm
+
+
+def form_of(tiling: Tiling | None) -> Form:
     return TiledForm(tiling) if tiling else SubspaceForm()
+
+
+def stages_of(arrays: Arrays) -> list[Arrays]:
+    """A subject's stored maps, in the order that they are applied. Hybrid features make two."""
+    later = {name[5:]: array for name, array in arrays.items() if name.startswith("then/")}
+    return [arrays, later] if later else [arrays]
+
+
+def through(transform: Map, data: Array, device: Device = CPU) -> Array:
+    """All of `W @ data` at once."""
+    result = device.empty(*data.shape)
+
+    def store(part: slice, values: Array) -> None:
+        result[..., part, :] = values
+
+    transform.apply(data, store)
+    return result

@@ -1,18 +1,24 @@
 """From settings and a space to the neighbourhoods and connectivity targets of a fit."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 
 import numpy as np
 
 from hatools.align.engine import suits_subspace
+from hatools.align.methods import METHODS
+from hatools.align.methods.base import Blended
+from hatools.errors import listing
 from hatools.notices import log
 from hatools.parallel import thread_count
 from hatools.resources import require_memory
+from hatools.scan import Stretch
 from hatools.space import atlas as atlases
 from hatools.space import hcp
 from hatools.space.atlas import Atlas
 from hatools.space.geometry import Meshes, VolumePatch, compact_groups, patches, rough_positions
-from hatools.space.layout import Grayordinates, Space
+from hatools.space.layout import Grayordinates, Space, digest
 from hatools.space.matching import ABSENT, Mismatch, locate
 from hatools.space.neighbourhoods import (
     Neighbourhoods,
@@ -24,6 +30,7 @@ from hatools.space.neighbourhoods import (
 from hatools.transform import FitSettings, Plan
 
 TARGETS = 360
+REFINED_COMPONENTS = 3
 _COSTLY_REGION = 4000
 
 
@@ -38,24 +45,86 @@ class Anatomy:
 
 def make_plan(space: Space, frames: int, settings: FitSettings, anatomy: Anatomy) -> Plan:
     """Plan a fit on `space`, for subjects with `frames` training frames."""
-    if settings.structures == "cortex":
-        if not isinstance(space, Grayordinates) or not space.on_surface.any():
-            raise Mismatch(f"it has {space} and no surface. Leave out --structures cortex")
-        space = space.subset(space.on_surface)
-    targets = connectivity_targets(space, anatomy) if settings.features == "connectivity" else None
-    rows = frames if targets is None else len(targets)
+    space, method = _chosen_structures(space, settings), METHODS[settings.method]
+    targets = None if settings.features == "response" else connectivity_targets(space, anatomy)
+    rows = _rows(frames, targets, settings)
+    names: tuple[str, ...] = ()
     if settings.scheme == "searchlight":
         neighbourhoods = _searchlights(space, settings, anatomy.meshes, rows)
     elif settings.scheme == "parcels":
-        parcels = atlases.assign(anatomy.atlas or atlases.built_in("glasser"), space)
-        neighbourhoods = disjoint(parcels.members)
+        found = atlases.assign(anatomy.atlas or atlases.built_in("glasser"), space)
+        neighbourhoods = disjoint(found.members)
+        names = tuple(
+            n for n, own in zip(found.parcels.names, found.members, strict=True) if len(own)
+        )
     else:
         neighbourhoods = disjoint([np.arange(space.size)])
-    if settings.scheme != "searchlight":
-        _check_regions(neighbourhoods.members.sizes, space, rows, not settings.classic)
+    if settings.scheme != "searchlight" and issubclass(method, Blended):
+        sizes = neighbourhoods.members.sizes.clip(1, settings.select_features)
+        _check_regions(
+            sizes, space, rows, suits_subspace(sizes, rows, method) and not settings.classic
+        )
     if settings.classic:
         neighbourhoods = replace(neighbourhoods, weights=np.ones_like(neighbourhoods.weights))
-    return Plan(space, neighbourhoods, targets)
+    points = _points(space, settings, anatomy.meshes) if method.places else None
+    return Plan(space, neighbourhoods, targets, points, names)
+
+
+def feature_rows(plan: Plan, stretches: Sequence[Stretch], settings: FitSettings) -> int:
+    """How many rows a subject's features have when they are read."""
+    return _rows(sum(stop - start for _, start, stop in stretches), plan.targets, settings)
+
+
+def _rows(frames: int, targets: Ragged | None, settings: FitSettings) -> int:
+    if targets is None or settings.features != "connectivity":
+        return frames
+    return len(targets) * (REFINED_COMPONENTS if settings.refine_targets else 1)
+
+
+def plan_digest(plan: Plan) -> str:
+    groups = plan.neighbourhoods
+    lists = [ragged for ragged in (groups.members, groups.tiles, plan.targets) if ragged]
+    numbers = (array.astype(np.int32) for r in lists for array in (r.values, r.bounds))
+    return digest(plan.space.identity, *numbers, groups.weights, plan.points, plan.names)
+
+
+@lru_cache(maxsize=2)
+def own_plan(plan: Plan, space: Space, settings: FitSettings) -> Plan:
+    """The plan on a subject's own columns, for methods that need no correspondence between them."""
+    space = _chosen_structures(space, settings)
+    if space == plan.space:
+        return plan
+
+    def moved(groups: Ragged) -> list[np.ndarray]:
+        where = locate(plan.space, space)
+        return [own[own != ABSENT] for own in (where[group] for group in groups)]
+
+    regions = [np.arange(space.size)]
+    if settings.scheme == "parcels":
+        regions = moved(plan.neighbourhoods.members)
+        if lacking := [n for n, own in zip(plan.names, regions, strict=True) if not len(own)]:
+            raise Mismatch(f"it has no columns in {listing(lacking)}")
+    targets = Ragged.of(moved(plan.targets)) if plan.targets else None
+    return replace(plan, space=space, neighbourhoods=disjoint(regions), targets=targets)
+
+
+def _chosen_structures(space: Space, settings: FitSettings) -> Space:
+    if settings.structures != "cortex":
+        return space
+    if not isinstance(space, Grayordinates) or not space.on_surface.any():
+        raise Mismatch(f"it has {space} and no surface. Leave out --structures cortex")
+    return space.subset(space.on_surface)
+
+
+def _points(space: Space, settings: FitSettings, meshes: Meshes) -> np.ndarray:
+    name = f"--method {settings.method}"
+    if not isinstance(space, Grayordinates):
+        raise Mismatch(f"its {space} have no places in the brain, which {name} needs")
+    if METHODS[settings.method].places == "millimetres":
+        return np.concatenate([p.points for p, _ in patches(space, meshes)], dtype=np.float32)
+    if space.on_surface.any():
+        raise Mismatch(f"it has {space}, and {name} convolves volumes. Give it voxels alone")
+    return np.concatenate([s.indices for s in space.structures], dtype=np.float32)
 
 
 def connectivity_targets(space: Space, anatomy: Anatomy = Anatomy()) -> Ragged:
@@ -107,7 +176,7 @@ def _searchlights(space: Space, settings: FitSettings, meshes: Meshes, rows: int
 def _check_regions(sizes: np.ndarray, space: Space, rows: int, subspace: bool) -> None:
     largest = int(sizes.max())
     job, remedy = f"aligning {largest:,} columns as one region", "Use smaller regions."
-    if subspace and len(sizes) == 1 and suits_subspace(largest, rows):
+    if subspace:
         require_memory(80 * largest * rows, job, remedy)
         return
     require_memory(_peak_bytes((sizes**2.0).sum(), largest, space.size * rows), job, remedy)

@@ -1,37 +1,50 @@
-"""Working files, so that a fit holds one subject in memory at a time."""
+"""Working files, so that a fit holds one subject in memory at a time and can be resumed.
 
+A file appears whole or not at all, and never changes. Its name starts with a key, which is a digest
+of everything that went into it, so work from other inputs or settings is never taken for it.
+"""
+
+import json
+import mmap
 import os
+import re
 import shutil
+from collections.abc import Collection
 from concurrent.futures import Future, wait
+from math import prod
 from pathlib import Path
 
 import numpy as np
 
 from hatools.errors import HatoolsError
-from hatools.parallel import chunks, for_each, in_background
+from hatools.parallel import in_background
 from hatools.resources import size_text
 from hatools.transform import Arrays
 
-_READ_BYTES = 1 << 23
+_OURS = re.compile(r"([0-9a-f]{16})\..+\.(arrays|writing)")
+_ALIGNMENT = 64
 
 
 class Scratch:
     """Named sets of arrays in the caller's folder. Leaving the context waits for the last write."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self.layouts: dict[str, dict[str, tuple[tuple[int, ...], np.dtype]]] = {}
-        self.writing: tuple[str, Future[None]] | None = None
+        self.folder = folder.absolute()
+        self.writing: tuple[str, Arrays, Future[None]] | None = None
+
+    def __reduce__(self) -> tuple[type, tuple[Path]]:
+        return Scratch, (self.folder,)
 
     def __enter__(self) -> "Scratch":
         return self
 
     def __exit__(self, *error: object) -> None:
         if self.writing:
-            wait([self.writing[1]])
+            wait([self.writing[2]])
 
     def require_room(self, needed: float) -> None:
-        free = shutil.disk_usage(self.folder).free
+        """Refuse a job whose files, those already here among them, will not fit."""
+        free = shutil.disk_usage(self.folder).free + sum(p.stat().st_size for p in self.files())
         if needed > free:
             raise HatoolsError(
                 f"{self.folder}: the fit needs about {size_text(needed)} of working space, and "
@@ -40,60 +53,75 @@ class Scratch:
 
     def save(self, name: str, arrays: Arrays) -> None:
         """Start to write arrays, which must not change afterwards."""
-
-        def write() -> None:
-            for field, array in arrays.items():
-                # Writing over the last pass's file reuses its pages.
-                with open(
-                    os.open(self._path(name, field), os.O_WRONLY | os.O_CREAT, 0o666), "wb"
-                ) as file:
-                    file.write(np.ascontiguousarray(array).data)
-
         self.flush()
-        self.layouts[name] = {field: (array.shape, array.dtype) for field, array in arrays.items()}
-        self.writing = name, in_background(write)
+        self.writing = name, arrays, in_background(lambda: _write(self._path(name), arrays))
 
     def flush(self) -> None:
-        if self.writing:
-            (_, pending), self.writing = self.writing, None
-            pending.result()
+        if pending := self.writing:
+            pending[2].result()
+            self.writing = None
+
+    def has(self, name: str) -> bool:
+        if self.writing and self.writing[0] == name:
+            return True
+        try:
+            return bool(_read(self._path(name)))
+        except (FileNotFoundError, ValueError):
+            # A machine that loses power can leave a renamed file short.
+            return False
 
     def load(self, name: str) -> Arrays:
-        if self.writing and self.writing[0] == name:
-            self.flush()
-        layouts = self.layouts[name].items()
-        return {
-            field: _read(self._path(name, field), np.empty(*layout)) for field, layout in layouts
-        }
+        """The arrays, which callers must not change."""
+        pending = self.writing
+        return pending[1] if pending and pending[0] == name else _read(self._path(name))
 
-    def rows(self, name: str, field: str, chosen: np.ndarray) -> np.ndarray:
+    def rename(self, name: str, to: str) -> None:
         self.flush()
-        shape, dtype = self.layouts[name][field]
-        return np.memmap(self._path(name, field), dtype, "r", shape=shape)[chosen]
+        os.replace(self._path(name), self._path(to))
 
-    def extend(self, name: str, field: str, values: np.ndarray) -> None:
-        """Add to the end of a flat array."""
-        (length,), _ = self.layouts.setdefault(name, {}).get(field, ((0,), None))
-        with self._path(name, field).open("ab") as file:
-            file.write(np.ascontiguousarray(values).data)
-        self.layouts[name][field] = (length + len(values),), values.dtype
+    def discard(self, *names: str) -> None:
+        self.flush()
+        for name in names:
+            self._path(name).unlink(missing_ok=True)
 
-    def discard(self, name: str) -> None:
-        for field in self.layouts.pop(name):
-            self._path(name, field).unlink()
+    def files(self) -> list[Path]:
+        return [path for path in self.folder.iterdir() if _OURS.fullmatch(path.name)]
 
-    def _path(self, name: str, field: str) -> Path:
-        return self.folder / f"{name}.{field}.raw"
+    def keep_only(self, keys: Collection[str]) -> tuple[int, int]:
+        """Remove the files of other keys, and unfinished ones. Count those kept and outdated."""
+        self.flush()
+        kept = outdated = 0
+        for path in self.files():
+            finished, wanted = path.suffix == ".arrays", path.name[:16] in keys
+            kept, outdated = kept + (finished and wanted), outdated + (finished and not wanted)
+            if not (finished and wanted):
+                path.unlink(missing_ok=True)
+        return kept, outdated
+
+    def _path(self, name: str) -> Path:
+        return self.folder / f"{name}.arrays"
 
 
-def _read(path: Path, array: np.ndarray) -> np.ndarray:
-    """Read, not map: the next pass writes over the file while the array may be in use."""
-    buffer = array.reshape(-1).view(np.uint8)
+def _write(path: Path, arrays: Arrays) -> None:
+    """The arrays, then a JSON list of their places, then that list's length."""
+    # A worker that was given up for dead may still be writing the same file.
+    unfinished = path.with_suffix(f".{os.urandom(4).hex()}.writing")
+    with unfinished.open("wb") as file:
+        places = {}
+        for name, array in arrays.items():
+            file.write(bytes(-file.tell() % _ALIGNMENT))
+            places[name] = array.dtype.str, array.shape, file.tell()
+            file.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+        index = json.dumps(places).encode()
+        file.write(index + len(index).to_bytes(8))
+    os.replace(unfinished, path)
+
+
+def _read(path: Path) -> Arrays:
     with path.open("rb") as file:
-
-        def read(part: slice) -> None:
-            if os.preadv(file.fileno(), [buffer[part].data], part.start) != part.stop - part.start:
-                raise HatoolsError(f"{path}: was cut short while the fit was running.")
-
-        for_each(read, chunks(len(buffer), _READ_BYTES))
-    return array
+        pages = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    places = json.loads(pages[-8 - min(int.from_bytes(pages[-8:]), 1 << 26) : -8])
+    return {
+        name: np.frombuffer(pages, dtype, prod(shape), offset).reshape(shape)
+        for name, (dtype, shape, offset) in places.items()
+    }

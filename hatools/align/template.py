@@ -6,6 +6,7 @@ from hatools.align.device import Array, Device
 from hatools.align.features import Features
 from hatools.align.maps import Map, Receiver
 from hatools.parallel import chunks
+from hatools.transform import Arrays
 
 
 class Subject:
@@ -34,10 +35,15 @@ class GroupSum:
         self.counts = np.zeros(shape[0], np.float32)
 
     @classmethod
-    def frozen(cls, template: np.ndarray, device: Device) -> "GroupSum":
-        group = cls(template.shape, device)
-        group.add(Subject(Features(template, np.vecdot(template, template) > 0), device), None)
+    def of(cls, arrays: Arrays, device: Device, copy: bool = False) -> "GroupSum":
+        """A stored sum. Only a copy can be added to."""
+        group = cls((0,), device)
+        total, group.counts = (np.array(arrays[n], copy=copy or None) for n in ("total", "counts"))
+        group.total = device.put(total)
         return group
+
+    def arrays(self) -> Arrays:
+        return {"total": self.device.get(self.total), "counts": self.counts}
 
     def add(self, subject: Subject, transform: Map | None, sign: int = 1) -> None:
         def add_rows(part: slice, aligned: Array) -> None:

@@ -5,11 +5,22 @@ correspond, on which frames resemble which. Each kind of agreement is compared w
 other circular lag, which keeps each subject's autocorrelation.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
+
+from hatools.align.algebra import leading
+from hatools.errors import HatoolsError, listing
 
 THRESHOLD = 4.0
 _COLUMNS = 2000
 _FRAMES = 1200
+_SUMMARY_COLUMNS = 32
+
+
+def probe_of(responses: np.ndarray) -> np.ndarray:
+    """The part of one subject's z-scored columns x frames that is tested."""
+    return np.array(responses[:: max(1, len(responses) // _COLUMNS), :_FRAMES])
 
 
 class TimeLocking:
@@ -19,23 +30,39 @@ class TimeLocking:
         self.previous: list[np.ndarray] = []
         self.excess, self.variance = np.zeros((2, 2))
         self.pairs = 0
+        self.similarity = np.zeros(())
 
     @property
     def score(self) -> float:
         """How many standard deviations the agreement at lag 0 stands above the other lags."""
         return float((self.excess / np.sqrt(np.maximum(self.variance, 1e-30))).max())
 
-    def add(self, responses: np.ndarray) -> None:
-        """Take one subject's z-scored columns x frames."""
-        sample = responses[:: max(1, len(responses) // _COLUMNS), :_FRAMES]
+    def require(self, tested: Sequence[str]) -> None:
+        if self.score < THRESHOLD:
+            raise HatoolsError(
+                f"{listing(tested, 2)}: these runs show no time-locking across subjects "
+                f"(z = {self.score:.1f}, under {THRESHOLD:g}), so matching their frames would fit "
+                "noise. Use --features connectivity for rest, or --force if they do share a stimulus."
+            )
+
+    def summary(self) -> np.ndarray:
+        """A probe in which frames resemble each other as they do for the subjects so far."""
+        values, vectors = leading(self.similarity, _SUMMARY_COLUMNS)
+        return (vectors * np.sqrt(values.clip(0))).T.astype(np.float32)
+
+    def add(self, sample: np.ndarray) -> None:
+        """Take one subject's probe."""
         length = np.linalg.norm(sample, axis=0)
         sample = sample / np.where(length > 0, length, 1)
         similarity = sample.T @ sample
+        self.similarity = self.similarity + similarity
         frames = np.arange(len(similarity))
         # Row d holds the similarity of each frame to the one d later.
         by_gap = similarity[frames, (frames + frames[1 : len(frames) // 2 + 1, None]) % len(frames)]
         spectra = [np.fft.rfft(x - x.mean(axis=1, keepdims=True)) for x in (sample, by_gap)]
         for kind, previous in enumerate(self.previous):
+            if previous.shape != spectra[kind].shape:
+                continue
             by_lag = np.fft.irfft((spectra[kind] * previous.conj()).sum(axis=0), len(frames))
             # The median and its deviation pass over the lags beside 0, which share in its peak.
             usual = np.median(by_lag[1:])

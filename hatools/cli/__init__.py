@@ -20,6 +20,7 @@ COMMANDS = (
     "fingerprint",
     "predict",
     "isc",
+    "decode",
     "report",
     "simulate",
 )

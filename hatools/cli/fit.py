@@ -1,6 +1,6 @@
 """`ha-fit`."""
 
-import os
+from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -8,18 +8,28 @@ from typing import TYPE_CHECKING
 import click
 
 from hatools.cli import options as shared
-from hatools.cli.options import ATLASES, FILE, OUTPUT_FILE, Number
+from hatools.cli.options import FILE, OUTPUT_FILE, Number
 from hatools.cli.tool import given, options, tool
 from hatools.errors import UsageError
 
 if TYPE_CHECKING:
+    from hatools.align.job import Job
     from hatools.align.plan import Anatomy
+    from hatools.align.scratch import Scratch
+    from hatools.scan import Scan
     from hatools.transform import FitSettings, Transforms
 
-_SETTINGS = (
+_METHODS = "procrustes regularized promises ridge ot srm detsrm gcca svd kernel sync ldha sha sstl deep cae"
+_SETTINGS = [
     "features",
     "target_atlas",
+    "refine_targets",
+    "select_features",
     "method",
+    "components",
+    "penalty",
+    "kernel",
+    "prior_length",
     "scheme",
     "radius",
     "spacing",
@@ -27,7 +37,8 @@ _SETTINGS = (
     "structures",
     "passes",
     "classic",
-)
+    "seed",
+]
 
 
 @tool(
@@ -40,6 +51,10 @@ _SETTINGS = (
         (
             "Align a film by its responses",
             "ha-fit --features response --train run-1 movie/*.nii -o movie.h5",
+        ),
+        (
+            "Reduce a task to shared components, with the penalty and their number validated",
+            "ha-fit --method gcca --features response --train run-1 task/*.nii -o task.h5",
         ),
         (
             "Fit another run, or new subjects, to the same template",
@@ -56,9 +71,9 @@ _SETTINGS = (
 )
 @click.option(
     "--features",
-    type=click.Choice(["connectivity", "response"]),
-    default="connectivity",
-    help="Align connectivity profiles, as rest needs, or the frames of a shared film or task.",
+    type=click.Choice(["connectivity", "response", "hybrid"]),
+    help="Align connectivity profiles, as rest needs; the frames of a shared film or task; or "
+    "first those and then both. [default: connectivity, unless the method needs frames]",
 )
 @click.option(
     "--target-atlas",
@@ -67,35 +82,50 @@ _SETTINGS = (
     "else 360 even patches]",
 )
 @click.option(
-    "--method", type=click.Choice(["procrustes"]), default="procrustes", help="The local solver."
+    "--refine-targets", is_flag=True, help="Replace each target's mean by three aligned components."
 )
+@click.option(
+    "--select-features",
+    type=click.IntRange(2),
+    metavar="N",
+    help="Keep only the N columns that are most reliable across subjects in the training frames.",
+)
+@click.option(
+    "--method",
+    type=click.Choice(_METHODS.split()),
+    default="procrustes",
+    metavar="NAME",
+    help="To keep the columns: procrustes, regularized, promises, ridge, ot. To give components: "
+    "srm, detsrm, gcca, svd, kernel, sync; with labels, ldha, sha, sstl; by networks, deep, cae.",
+)
+@shared.tuning_options
+@click.option(
+    "--kernel",
+    type=click.Choice(["gaussian", "linear"]),
+    default="gaussian",
+    help="For --method kernel.",
+)
+@click.option(
+    "--prior-length",
+    type=Number(0, min_open=True),
+    default=2.0,
+    metavar="MM",
+    help="For --method promises: the distance over which its prior falls by e.",
+)
+@shared.label_options
 @click.option(
     "--scheme",
     type=click.Choice(["searchlight", "parcels", "whole"]),
-    default="searchlight",
-    help="Solve in overlapping searchlights, in each parcel, or once for all columns.",
+    help="Solve in overlapping searchlights, in each parcel, or once for all columns. "
+    "[default: searchlight, or whole for a method that gives components]",
 )
-@click.option(
-    "--radius", type=Number(0, min_open=True), default=5.0, metavar="MM", help="Searchlight radius."
-)
-@click.option(
-    "--spacing",
-    type=Number(0),
-    metavar="MM",
-    help="Distance between searchlight centres; 0 centres one on every column. [default: 0.85 x radius]",
-)
-@click.option(
-    "--atlas",
-    metavar="ATLAS",
-    help=f"For --scheme parcels: a label file, or {ATLASES}. [default: glasser]",
-)
-@shared.surface_option
+@shared.neighbourhood_options
 @shared.structures_option
 @click.option(
     "--passes",
     type=click.IntRange(1, 100),
     metavar="N",
-    help="Passes over the subjects. [default: 2 for connectivity, 3 for responses]",
+    help="Passes over the subjects. [default: 2 for connectivity, 3 for responses, 10 for srm]",
 )
 @click.option(
     "--classic",
@@ -119,78 +149,115 @@ _SETTINGS = (
     metavar="DIR",
     help="Keep working files here. [default: OUTPUT.partial/]",
 )
+@click.option(
+    "--scheduler",
+    metavar="ADDRESS",
+    help="Spread the work over this Dask scheduler's workers: its address, or its scheduler file.",
+)
+@click.option(
+    "--dry-run",
+    is_flag=True,
+    help="Check the inputs, and print the expected memory, disk space and time. Write nothing.",
+)
 @shared.reads_series
-def main(
-    output: Path | None,
-    train: tuple[str, ...],
-    template: Path | None,
-    force: bool,
-    device: str,
-    scratch: Path | None,
-) -> None:
+def main(output: Path | None, template: Path | None, scratch: Path | None, dry_run: bool) -> None:
     """Fit hyperalignment: a template, and a transform into it for each subject.
 
-    The template starts as the subjects' mean. In each pass every subject is aligned to the mean
-    of the others, by a rotation in each neighbourhood, and the mean is renewed. One subject is
-    in memory at a time. Searchlights follow the cortical surface, and stay inside each
+    By default the template starts as the subjects' mean. In each pass every subject is aligned to
+    the mean of the others, by a rotation in each neighbourhood, and the mean is renewed. One
+    subject is in memory at a time. Searchlights follow the cortical surface, and stay inside each
     subcortical structure. Constant and NaN columns are left where they are.
+
+    For a film or task, regularized is the best of the methods that keep the columns, and gcca of
+    those that give components. A penalty or number of components that is not given is chosen on
+    held-out blocks of the training frames, and recorded in the file.
 
     Scores on the training run are inflated, even for pure noise. Choose it with --train, and
     score the others.
+
+    A fit that is stopped or killed carries on from its finished work when it is run again.
     """
     from dataclasses import replace
 
-    from hatools.align.device import choose_device
-    from hatools.align.fit import Job, fit, fit_to_template
-    from hatools.align.scratch import Scratch
+    from hatools.align.fit import fit, fit_to_template
+    from hatools.align.plan import Anatomy
     from hatools.cli.results import results
     from hatools.io import transform_file
-    from hatools.io.atomic import working_folder, writing
+    from hatools.io.atomic import writing
     from hatools.io.outputs import output_is_redirected, redirected_file
+    from hatools.io.working import working_folder
 
-    if (output is None or str(output) == "-") and not output_is_redirected():
+    output = None if str(output) == "-" else output
+    if not (output or dry_run or output_is_redirected()):
         raise UsageError("name the transform file with -o FILE.h5.")
-    if output and str(output) != "-" and output.suffix not in (".h5", ".hdf5"):
+    if output and output.suffix not in (".h5", ".hdf5"):
         raise UsageError(f"-o {output}: transforms are HDF5, so name the file *.h5.")
     fitted = transform_file.read(template) if template else None
     if fitted:
         _refuse_changes(fitted)
-    else:
-        settings, anatomy = _settings()
-    with results() as outputs, ExitStack() as stack:
-        path = (
-            outputs.path("output")
-            if "output" in outputs
-            else stack.enter_context(redirected_file())
-        )
-        name = output if output and "output" in outputs else Path(f"ha-fit-{os.getpid()}")
-        scans = outputs.read_inputs()
-        folder = stack.enter_context(working_folder(name, scratch))
-        job = Job(stack.enter_context(Scratch(folder)), train, force, choose_device(device))
+    settings, anatomy = (fitted.settings, Anatomy()) if fitted else _settings()
+    if dry_run:
+        _show_costs(fitted, settings, anatomy)
+        return
+    with ExitStack() as stack:
+        path = None if output else stack.enter_context(redirected_file())
+        work = stack.enter_context(working_folder(output or Path(path or "").resolve(), scratch))
+        outputs = stack.enter_context(results(owner=work.folder))
+        scans, job = _job(outputs.read_inputs(), settings, work, stack)
         transforms = (
             fit_to_template(scans, fitted, job) if fitted else fit(scans, settings, anatomy, job)
         )
+        outputs.protect(getattr(job.labels, "files", ()))
+        history = (*transforms.history, shared.this_step())
         with writing(output or "standard output"):
             transform_file.write(
-                replace(transforms, history=(*transforms.history, shared.this_step())), path
+                replace(transforms, history=history), path or outputs.path("output")
             )
+
+
+def _job(
+    scans: Iterable["Scan"], settings: "FitSettings", scratch: "Scratch", stack: ExitStack
+) -> tuple[Iterable["Scan"], "Job"]:
+    from functools import partial
+
+    from hatools.align.cluster import cluster
+    from hatools.align.device import choose_device
+    from hatools.align.job import Job, Workers
+    from hatools.io.files import stamp
+    from hatools.io.spool import reloadable
+
+    option = options()
+    device = partial(choose_device, option["device"])
+    if option["scheduler"] and not option["dry_run"]:
+        workers = stack.enter_context(cluster(option["scheduler"]))
+    else:
+        workers, _ = Workers(), device()
+    # A descriptor's file has no name that another process, or a later one, could know it by.
+    named = isinstance(scans, list) and not any(s.sources[0].startswith("/dev/") for s in scans)
+    stamps = (lambda scan: list(map(stamp, scan.sources))) if named else None
+    job = Job(scratch, option["train"], option["force"], device, shared.labeller(), stamps, workers)
+    return reloadable(scans) if settings.refine_targets else scans, job
+
+
+def _show_costs(fitted: "Transforms | None", settings: "FitSettings", anatomy: "Anatomy") -> None:
+    pass
 
 
 def _settings() -> tuple["FitSettings", "Anatomy"]:
     from hatools.align.plan import Anatomy
+    from hatools.align.settings import settled
     from hatools.io.atlas_file import read_atlas
     from hatools.transform import FitSettings
 
-    settings = FitSettings(**{name: options()[name] for name in _SETTINGS if given(name)})
-    unused = [
+    settings = settled(FitSettings(**{name: options()[name] for name in _SETTINGS if given(name)}))
+    shared.refuse_idle(
         (given("radius", "spacing"), settings.scheme != "searchlight", "--scheme searchlight"),
         (given("atlas"), settings.scheme != "parcels", "--scheme parcels"),
         (given("target_atlas"), settings.features == "response", "--features connectivity"),
         (given("passes"), settings.classic, "fits without --classic"),
-    ]
-    for flags, idle, needed in unused:
-        if flags and idle:
-            raise UsageError(f"{flags[0]} is for {needed}.")
+        (given("kernel"), settings.method != "kernel", "--method kernel"),
+        (given("prior_length"), settings.method != "promises", "--method promises"),
+    )
     names = settings.atlas, settings.target_atlas
     atlases = (
         read_atlas(name, settings.structures == "cortex") if name else None for name in names

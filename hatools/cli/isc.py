@@ -3,8 +3,8 @@
 import click
 
 from hatools.cli import options as shared
+from hatools.cli.mapping import map_options, mapping
 from hatools.cli.tool import given, tool
-from hatools.errors import UsageError
 
 
 @tool(
@@ -15,6 +15,10 @@ from hatools.errors import UsageError
         (
             "Rest, with a map for wb_view",
             "ha-apply xfm.h5 *Rest2_LR*.nii | ha-isc --features connectivity --map isc.dscalar.nii",
+        ),
+        (
+            "Where a film is shared, by searchlight SRM",
+            "ha-isc movie/*.nii --map srm.dscalar.nii --radius 10 --method srm --train run-1",
         ),
     ],
 )
@@ -32,8 +36,10 @@ from hatools.errors import UsageError
     "--map",
     type=shared.SCAN_OUTPUT,
     metavar="FILE",
-    help="Also write each column's ISC, a map for each run.",
+    help="Also write a map for each run: each column's ISC or, with --scheme, the matching in "
+    "each searchlight or parcel.",
 )
+@map_options
 @shared.writes_table
 @shared.reads_series
 def main(features: str, window: int, by_subject: bool) -> None:
@@ -51,15 +57,24 @@ def main(features: str, window: int, by_subject: bool) -> None:
     Scans are read twice. Beyond 500 MB, those from a pipe are kept in a nameless file under TMPDIR.
     """
     from hatools.cli.results import results
-    from hatools.evaluate.isc import agreement, as_maps
+    from hatools.evaluate.isc import agreement, as_maps, matching_maps
     from hatools.io.spool import reloadable
 
-    if features != "response" and given("window"):
-        raise UsageError("--window is for --features response.")
+    how = mapping(None)
+    shared.refuse_idle(
+        (
+            given("window", "scheme", "radius", "atlas", "method"),
+            features != "response",
+            "--features response",
+        )
+    )
     with results(scans=["map"]) as outputs:
-        runs = agreement(reloadable(outputs.read_inputs()), features, window)
+        scans = reloadable(outputs.read_inputs())
+        runs = agreement(list(how.held_out(scans)) if how else scans, features, window)
         outputs.table(
             [row for run in runs for row in (run.by_subject() if by_subject else [run.summary()])]
         )
         if "map" in outputs:
-            outputs.scans([as_maps(runs)], "map")
+            outputs.scans(
+                [matching_maps(runs, scans, how, window) if how else as_maps(runs)], "map"
+            )

@@ -10,10 +10,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 import click
 
 from hatools import __version__
-from hatools.cli.tool import command_line, options
+from hatools.cli.tool import command_line, given, options
+from hatools.errors import UsageError
 
 if TYPE_CHECKING:
     from hatools.io.inputs import Reader
+    from hatools.io.labels import EventFiles, LabelTable
     from hatools.scan import Scan, Step
     from hatools.space.geometry import Meshes
 
@@ -141,6 +143,98 @@ surface_option = click.option(
 )
 
 
+neighbourhood_options = together(
+    click.option(
+        "--radius",
+        type=Number(0, min_open=True),
+        default=5.0,
+        metavar="MM",
+        help="Searchlight radius.",
+    ),
+    click.option(
+        "--spacing",
+        type=Number(0),
+        metavar="MM",
+        help="Distance between searchlight centres; 0 centres one on every column. [default: 0.85 x radius]",
+    ),
+    click.option(
+        "--atlas",
+        metavar="ATLAS",
+        help=f"For --scheme parcels: a label file, or {ATLASES}. [default: glasser]",
+    ),
+    surface_option,
+)
+tuning_options = together(
+    click.option(
+        "--components",
+        type=click.IntRange(1),
+        metavar="K",
+        help="Components in each region, for a method that gives them. [default: by validation]",
+    ),
+    click.option(
+        "--penalty",
+        type=Number(0),
+        metavar="X",
+        help="The method's regularisation, relative to the data's scale. [default: by validation]",
+    ),
+)
+label_options = together(
+    click.option(
+        "--labels",
+        type=FILE,
+        metavar="FILE",
+        help="A table with a row for each frame: label (n/a for none), and optionally subject and run.",
+    ),
+    click.option(
+        "--events",
+        metavar="PATTERN",
+        help="BIDS events (onset, duration, trial_type): one file for all, or a path with "
+        "{subject}, {run} and {dir}, the scan's folder.",
+    ),
+    click.option(
+        "--lag",
+        type=Number(0),
+        default=5.0,
+        metavar="SECONDS",
+        help="The haemodynamic lag of --events.",
+    ),
+    click.option(
+        "--tr",
+        type=Number(0, min_open=True),
+        metavar="SECONDS",
+        help="Time between frames, for inputs that do not say.",
+    ),
+    click.option(
+        "--ignore",
+        multiple=True,
+        metavar="LABEL",
+        help="Take this label, such as rest, for none; repeatable.",
+    ),
+)
+
+
+def refuse_idle(*cases: tuple[list[str], object, str]) -> None:
+    """Each case is some flags that were typed, whether they would do nothing, and what they are for."""
+    for flags, idle, needed in cases:
+        if flags and idle:
+            raise UsageError(f"{flags[0]} is for {needed}.")
+
+
+def labeller() -> LabelTable | EventFiles | None:
+    from hatools.io.labels import EventFiles, LabelTable
+
+    option = options()
+    if option["labels"] and option["events"]:
+        raise UsageError("give --labels or --events, and not both.")
+    refuse_idle(
+        (given("lag"), not option["events"], "--events"),
+        (given("ignore", "tr"), not (option["labels"] or option["events"]), "--labels or --events"),
+    )
+    if option["events"]:
+        return EventFiles(option["events"], option["ignore"], option["lag"], option["tr"])
+    return LabelTable(option["labels"], option["ignore"]) if option["labels"] else None
+
+
 def permutations_option(default: int) -> Callable[[F], F]:
     return click.option(
         "--permutations",
@@ -156,7 +250,12 @@ def reader() -> Reader:
 
     option = options().get
     return Reader(
-        option("pattern"), option("manifest"), option("mask"), option("frames"), option("run")
+        option("pattern"),
+        option("manifest"),
+        option("mask"),
+        option("frames"),
+        option("run"),
+        absolute=bool(option("scheduler")),
     )
 
 

@@ -66,7 +66,7 @@ class Results:
 
 @contextmanager
 def results(
-    *files: str, scans: Sequence[str] = (), folders: Sequence[str] = ()
+    *files: str, scans: Sequence[str] = (), folders: Sequence[str] = (), owner: Path | None = None
 ) -> Iterator[Results]:
     """Stage `--output`, and the options that name other `files`, `scans` or `folders`."""
     names = ("output", *files, *scans, *folders)
@@ -83,7 +83,7 @@ def results(
             if name in folders or (name in scans and is_folder(target)):
                 stagings[name] = stack.enter_context(staged(Path(target), target))
             else:
-                stagings[name] = stack.enter_context(atomic_file(Path(target)))[1]
+                stagings[name] = stack.enter_context(atomic_file(Path(target), owner=owner))[1]
         outputs = Results(stagings)
         outputs.protect(named_files())
         yield outputs

@@ -21,7 +21,7 @@ EXIT_STATUS = {
 }
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 # Options that say where or how fast, and leave the result as it is.
-_NOT_HISTORY = {"inputs", "output", "format", "json", "quiet", "threads", "scratch"}
+_NOT_HISTORY = {"inputs", "output", "format", "json", "quiet", "threads", "scratch", "scheduler"}
 
 
 class _Stopped(BaseException):

@@ -7,12 +7,11 @@ from typing import Literal
 
 import numpy as np
 
-from hatools.errors import HatoolsError
 from hatools.notices import DEAD_COLUMNS, tally
 from hatools.parallel import for_each
 from hatools.scan import Scan
 from hatools.space.atlas import Assignment, Atlas, assign
-from hatools.space.matching import Mismatch
+from hatools.space.matching import matching
 from hatools.standardize import cache_blocks, shift, shift_and_scale
 
 Averaging = Literal["series", "zscore", "maps"]
@@ -24,10 +23,8 @@ def parcellate(
     """Average each parcel's live grayordinates. One with too few of them is NaN."""
     for scan in scans:
         scan.require("series", "maps")
-        try:
+        with matching(scan, f"the atlas {atlas.name}"):
             assignment = assign(atlas, scan.space)
-        except Mismatch as error:
-            raise HatoolsError(f"{scan}: does not match the atlas {atlas.name}: {error}.") from None
         averaging: Averaging = "maps" if scan.kind == "maps" else "zscore" if zscore else "series"
         yield replace(
             scan,

@@ -5,22 +5,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from hatools.errors import HatoolsError
 from hatools.evaluate.edges import Edges
 from hatools.space.atlas import Atlas, assign
 from hatools.space.layout import Parcels
-from hatools.space.matching import Mismatch
+from hatools.space.matching import Mismatch, matching
 
 
 def within_networks(edges: Edges, networks: Atlas) -> Iterator[tuple[str, Edges]]:
     """The edges inside each network. A parcel belongs to the one that covers most of it."""
     first = edges.scans[0]
-    try:
+    with matching(first, f"the atlas {networks.name}"):
         if not isinstance(first.space, Parcels):
             raise Mismatch(f"its {first.space} are not parcels with places in the brain")
         found = assign(networks, first.space.brain)
-    except Mismatch as error:
-        raise HatoolsError(f"{first}: does not match the atlas {networks.name}: {error}.") from None
     labels, count = first.space.labels, first.space.size
     overlap = np.array([np.bincount(labels[members], minlength=count) for members in found.members])
     network_of = np.where(overlap.any(axis=0), overlap.argmax(axis=0), -1)

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
+import numpy as np
+
 from hatools.errors import HatoolsError
 from hatools.scan import Scan
 
@@ -49,6 +51,15 @@ def _design(first: Scan, second: Scan) -> str:
 def was_trained_on(scan: Scan) -> bool:
     training = scan.alignment.training if scan.alignment else ()
     return any(stretch.overlaps(scan.stretch) for stretch in training)
+
+
+def untrained_frames(scan: Scan) -> np.ndarray:
+    """Which of the scan's rows no transform that it went through was fitted on."""
+    numbers, fresh = scan.frames.numbers, np.ones(len(scan.frames), bool)
+    for stretch in scan.alignment.training if scan.alignment else ():
+        if stretch.overlaps(scan.stretch):
+            fresh &= (numbers < stretch.start) | (numbers >= stretch.stop)
+    return fresh
 
 
 def template_membership(scans: Sequence[Scan]) -> str:

@@ -16,7 +16,7 @@ from hatools.parallel import for_each
 from hatools.resources import require_memory
 from hatools.scan import Scan
 from hatools.space.layout import Space
-from hatools.space.matching import Mismatch, locate_all
+from hatools.space.matching import Mismatch, locate_all, matching
 
 # Up to here float64 costs no time that anyone would notice.
 _SMALL = 20_000_000
@@ -152,12 +152,10 @@ def _checked(scan: Scan) -> Scan:
 
 def _triangle(scan: Scan, first: Scan) -> np.ndarray:
     """Where `first`'s edges are in `scan`'s flattened matrix."""
-    try:
+    with matching(scan, first):
         if scan.space.size != first.space.size:
             raise Mismatch(f"it has {scan.space}, against {first.space}")
         nodes = locate_all(first.space, scan.space)
-    except Mismatch as error:
-        raise HatoolsError(f"{scan}: does not match {first}: {error}.") from None
     rows, columns = np.triu_indices(len(nodes), 1)
     return nodes[rows] * len(nodes) + nodes[columns]
 

@@ -5,6 +5,7 @@ Smoothing raises the correlation and not the matching, so the two always come to
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from math import ceil
 
 import numpy as np
@@ -12,14 +13,17 @@ import numpy as np
 from hatools.align.features import Features, extract
 from hatools.align.plan import connectivity_targets
 from hatools.errors import HatoolsError, listing
-from hatools.evaluate.design import require_one_space, template_membership
+from hatools.evaluate.design import require_one_space, template_membership, untrained_frames
+from hatools.evaluate.regional import LocalModels, Mapping, regions_of, scores_by_region
 from hatools.names import natural_order
 from hatools.notices import log, progress
 from hatools.parallel import chunks, for_each
+from hatools.resources import require_memory
 from hatools.scan import Frames, Scan, require_same_step
+from hatools.segments import matching_rate
 from hatools.space.geometry import compact_groups, rough_positions
 from hatools.space.layout import Space
-from hatools.space.matching import Mismatch, locate_all
+from hatools.space.matching import locate_all, matching
 from hatools.space.neighbourhoods import Ragged, disjoint
 from hatools.standardize import cache_blocks, zscore, zscored
 from hatools.traits import Row
@@ -71,10 +75,8 @@ def agreement(
     require_one_space(scans)
     for scan in scans:
         scan.require("series")
-        try:
+        with matching(scan, scans[0]):
             locate_all(scans[0].space, scan.space)
-        except Mismatch as error:
-            raise HatoolsError(f"{scan}: does not match {scans[0]}: {error}.") from None
     results = []
     runs = sorted({scan.run for scan in scans}, key=natural_order)
     for run in runs:
@@ -102,6 +104,29 @@ def as_maps(runs: Sequence[Agreement]) -> Scan:
     )
 
 
+def matching_maps(
+    runs: Sequence[Agreement], scans: Sequence[Scan], mapping: Mapping, window: int
+) -> Scan:
+    """The matching in each searchlight or parcel, a map for each run."""
+    first, maps = min(scans, key=lambda scan: scan.sort_key), {}
+    regions = regions_of(first, mapping)
+    models = LocalModels(scans, mapping, regions) if mapping.model else None
+    for run in runs:
+        size = len(run.scans) * len(run.scans[0].frames) * first.space.size
+        require_memory(5 * size, "holding a run of every subject", "Use fewer --frames or columns.")
+        held = [zscored(s.load().T, locate_all(first.space, s.space))[0].T for s in run.scans]
+        score = partial(_mean_matching, run.scans[0].frames.numbers, window)
+        subjects, name = [s.subject for s in run.scans], f"matching {run.scans[0].run}".strip()
+        maps[name] = scores_by_region(regions, subjects, held, score, models)
+    return regions.scan(maps, first, "matching")
+
+
+def _mean_matching(numbers: np.ndarray, window: int, subjects: list[np.ndarray]) -> float:
+    series = [zscored(own.T)[0] for own in subjects]
+    total = sum(series)
+    return float(np.mean([matching_rate(own, total - own, numbers, window)[0] for own in series]))
+
+
 def _held_out(scans: Sequence[Scan], time_locked: bool) -> list[Scan]:
     """One run's scans, cut to the frames that may be scored; none if too little remains."""
     run = scans[0].run
@@ -112,9 +137,7 @@ def _held_out(scans: Sequence[Scan], time_locked: bool) -> list[Scan]:
         return []
     usable = np.ones(max(scan.frames.stop for scan in scans), bool)
     for scan in scans:
-        for stretch in scan.alignment.training if scan.alignment else ():
-            if stretch.overlaps(scan.stretch):
-                usable[stretch.start : stretch.stop] = False
+        usable[scan.frames.numbers] &= untrained_frames(scan)
     if not usable.all():
         log.info(
             "run '%s': leaving out %d frames that a transform was fitted on", run, (~usable).sum()
@@ -135,11 +158,13 @@ def _responses(scans: Sequence[Scan], space: Space, window: int) -> Agreement:
     for scan in scans:
         require_same_step(scans[0], scan)
 
+    numbers = scans[0].frames.numbers
+
     def features(scan: Scan) -> Features:
         return Features(*zscored(scan.load().T, locate_all(space, scan.space)))
 
     def match(own: np.ndarray, others: np.ndarray) -> tuple[float, float]:
-        return _match_segments(own, others, scans[0].frames, window)
+        return matching_rate(own, others, numbers, window)
 
     return _score(scans, space, features, match)
 
@@ -150,10 +175,8 @@ def _profiles(scans: Sequence[Scan], space: Space) -> Agreement:
         for points, columns in rough_positions(space, {})
         for group in compact_groups(points, ceil(len(points) / _PATCH_COLUMNS))
     ]
-    try:
+    with matching(scans[0]):
         plan = Plan(space, disjoint([np.arange(space.size)]), connectivity_targets(space))
-    except Mismatch as error:
-        raise HatoolsError(f"{scans[0]}: {error}.") from None
 
     def match(own: np.ndarray, others: np.ndarray) -> tuple[float, float]:
         return _match_columns(own, others, Ragged.of(patches))
@@ -182,7 +205,7 @@ def _score(
         scores.append((correlations[scored].mean(), *match(own, others)))
     by_column = np.where(counts > 1, column_sums / np.maximum(counts, 1), np.nan)
     isc, matching, chance = np.array(scores).T
-    return Agreement([s.described() for s in scans], space, isc, matching, chance, by_column)
+    return Agreement(scans, space, isc, matching, chance, by_column)
 
 
 def _against_others(
@@ -199,36 +222,6 @@ def _against_others(
 
     for_each(correlate, cache_blocks(*own.shape))
     return others, correlations
-
-
-def _match_segments(
-    own: np.ndarray, others: np.ndarray, frames: Frames, window: int
-) -> tuple[float, float]:
-    """How often a window correlates best with the same window of the others."""
-    numbers = frames.numbers
-    count = len(numbers) - window + 1
-    if count < 2:
-        return np.nan, np.nan
-
-    def windowed(by_frame: np.ndarray) -> np.ndarray:
-        return np.convolve(by_frame.astype(float), np.ones(window), "valid")
-
-    products = own.T @ others
-    covariance = sum(products[lag : lag + count, lag : lag + count] for lag in range(window))
-    size = window * np.count_nonzero(own.any(axis=1))
-    own_sums, sums = windowed(own.sum(axis=0)), windowed(others.sum(axis=0))
-    spread = windowed(np.einsum("cf,cf->f", others, others)) - sums**2 / size
-    # A row's own spread is the same for all its candidates, so it cannot change the winner.
-    scores = (covariance - np.outer(own_sums, sums) / size) / np.sqrt(np.maximum(spread, 1e-30))
-    unbroken = numbers[window - 1 :] - numbers[:count] == window - 1
-    starts, scores = numbers[:count][unbroken], scores[np.ix_(unbroken, unbroken)]
-    rivals = np.abs(starts[:, None] - starts) >= window
-    if not rivals.any():
-        return np.nan, np.nan
-    best_rival = np.where(rivals, scores, -np.inf).max(axis=1)
-    return float((scores.diagonal() > best_rival).mean()), float(
-        (1 / (1 + rivals.sum(axis=1))).mean()
-    )
 
 
 def _match_columns(own: np.ndarray, others: np.ndarray, patches: Ragged) -> tuple[float, float]:

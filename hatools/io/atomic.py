@@ -4,7 +4,7 @@ import hashlib
 import os
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from hatools.errors import HatoolsError
@@ -63,12 +63,17 @@ class Staging:
 
 
 @contextmanager
-def staged(folder: Path, shown: object) -> Iterator[Staging]:
-    """Stage files for `folder`, which is made if need be, and commit them if all goes well."""
+def staged(folder: Path, shown: object, owner: Path | None = None) -> Iterator[Staging]:
+    """Stage files for `folder`, which is made if need be, and commit them if all goes well.
+
+    With an `owner`, a folder that only this process uses, the hidden folder's name is always the
+    same, so the next try clears away what a killed one left.
+    """
     with writing(shown):
         nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
-        hidden = nearest / f".hatools-{os.urandom(6).hex()}.tmp"
-        hidden.mkdir()
+        tag = hashlib.sha256(os.fsencode(owner) if owner else os.urandom(8)).hexdigest()[:12]
+        hidden = nearest / f".hatools-{tag}.tmp"
+        hidden.mkdir(exist_ok=bool(owner))
         try:
             yield (staging := Staging(folder, hidden))
             staging.commit()
@@ -77,38 +82,15 @@ def staged(folder: Path, shown: object) -> Iterator[Staging]:
 
 
 @contextmanager
-def atomic_file(target: Path, inputs: Iterable[str | Path] = ()) -> Iterator[tuple[Path, Staging]]:
+def atomic_file(
+    target: Path, inputs: Iterable[str | Path] = (), owner: Path | None = None
+) -> Iterator[tuple[Path, Staging]]:
     """A path to write in place of `target`, and its staging, which takes sidecars and inputs."""
     if not target.parent.is_dir():
         raise HatoolsError(f"{target}: cannot be written: there is no folder {target.parent}.")
     if target.exists() and not (target.is_file() or target.is_dir()):
         raise HatoolsError(f"{target}: is not a regular file. Leave out -o to write to a pipe.")
-    with staged(target.parent, target) as staging:
+    with staged(target.parent, target, owner) as staging:
         staging.protect(inputs)
         refuse_replacing([target], staging.inputs)
         yield staging.path(target.name), staging
-
-
-@contextmanager
-def working_folder(output: Path, parent: Path | None) -> Iterator[Path]:
-    """`OUTPUT.partial/`, or a folder under `parent`, removed at the end."""
-    folder = output.with_name(f"{output.name}.partial")
-    if parent is not None:
-        # Outputs with one name in different folders may share a scratch disk.
-        tag = hashlib.sha256(os.fsencode(output.absolute())).hexdigest()[:8]
-        folder = parent / f"{output.name}.{tag}.partial"
-
-    def clear() -> None:
-        for pattern in ("features-*.raw", "map-*.raw"):
-            for path in folder.glob(pattern):
-                path.unlink()
-
-    with writing(folder):
-        folder.mkdir(parents=True, exist_ok=True)
-        clear()
-        try:
-            yield folder
-        finally:
-            clear()
-            with suppress(OSError):
-                folder.rmdir()

@@ -1,7 +1,5 @@
 """Confound and censoring tables from fMRIPrep, XCP-D and HCP."""
 
-import glob
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -10,9 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from hatools.clean import Nuisance
-from hatools.errors import HatoolsError, listing
+from hatools.errors import HatoolsError
 from hatools.io.files import reading
 from hatools.io.matrix import open_text
+from hatools.io.naming import file_for
 from hatools.io.tables import fold, no_such_column
 from hatools.scan import Scan
 
@@ -54,7 +53,7 @@ class NuisanceFiles:
     max_fd: float | None = None
 
     def __call__(self, scan: Scan) -> Nuisance:
-        confounds, censor = (p and _read(_find(p, scan)) for p in (self.confounds, self.censor))
+        confounds, censor = (p and _read(file_for(p, scan)) for p in (self.confounds, self.censor))
         tables = [table for table in (confounds, censor) if table]
         rows = tables[0].rows
         if tables[-1].rows != rows:
@@ -90,24 +89,6 @@ class NuisanceFiles:
         # A difference between frames has no first value.
         values[0, np.isnan(values[0])] = 0
         return values
-
-
-def _find(pattern: str, scan: Scan) -> Path:
-    """The one file that a pattern names for a scan. `{subject}` may have `sub-` or not."""
-    folder = os.path.dirname(os.path.abspath(scan.sources[0])) if scan.sources else "."
-    tried = []
-    for subject in dict.fromkeys((scan.subject, scan.subject.removeprefix("sub-"))):
-        for run in dict.fromkeys((scan.run, scan.run.upper())):
-            filled = "*".join(map(glob.escape, pattern.split("*")))
-            for field, value in (("{subject}", subject), ("{run}", run), ("{dir}", folder)):
-                filled = filled.replace(field, glob.escape(value))
-            found = sorted(glob.glob(filled))
-            if len(found) > 1:
-                raise HatoolsError(f"{scan}: '{pattern}' names several files: {listing(found)}.")
-            if found:
-                return Path(found[0])
-            tried.append(filled)
-    raise HatoolsError(f"{scan}: there is no file {tried[0]}, which '{pattern}' names for it.")
 
 
 def _read(path: Path) -> _Table:

@@ -55,6 +55,17 @@ def require_bytes(path: Path, claimed: int, held: int) -> None:
         )
 
 
+def require_unchanged(path: Path, before: os.stat_result, now: os.stat_result) -> None:
+    if (now.st_mtime_ns, now.st_size) != (before.st_mtime_ns, before.st_size):
+        raise HatoolsError(f"{path}: changed while the command was running. Run it again.")
+
+
+def stamp(path: str) -> tuple[object, ...]:
+    """What changes when a file does. Unlike the time of modification, `ctime` cannot be set back."""
+    status = os.stat(path)
+    return os.path.realpath(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
 def mapped(
     path: Path, dtype: np.dtype, offset: int, shape: tuple[int, ...]
 ) -> Callable[[], np.ndarray]:
@@ -69,9 +80,7 @@ def mapped(
 
     def load() -> np.ndarray:
         with reading(path, "readable"), path.open("rb") as file:
-            now = os.fstat(file.fileno())
-            if (now.st_mtime_ns, now.st_size) != (before.st_mtime_ns, before.st_size):
-                raise HatoolsError(f"{path}: changed while the command was running. Run it again.")
+            require_unchanged(path, before, os.fstat(file.fileno()))
             pages = mmap.mmap(file.fileno(), length, access=mmap.ACCESS_READ, offset=first_page)
         return np.frombuffer(pages, dtype, prod(shape), offset - first_page).reshape(shape)
 

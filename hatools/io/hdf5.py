@@ -9,13 +9,15 @@ import numpy as np
 
 from hatools import __version__
 from hatools.errors import HatoolsError
-from hatools.io.files import mapped, reading
+from hatools.io.files import mapped, reading, require_unchanged
 from hatools.space.layout import Record
 
 SIGNATURE = b"\x89HDF\r\n\x1a\n"
 SUFFIXES = (".h5", ".hdf5")
 SCANS, TRANSFORMS, MODEL = "hatools scans", "hatools transforms", "hatools model"
 VERSIONS = {SCANS: 1, TRANSFORMS: 1, MODEL: 1}
+# Each mapping holds a file open, so small arrays are read.
+_MAPPED_BYTES = 4_000_000
 
 
 @contextmanager
@@ -93,10 +95,32 @@ def loader(path: Path, group: Any, name: str, format: str) -> Callable[[], np.nd
     dataset = h5py.h5d.open(group.id, name.encode())
     if (offset := dataset.get_offset()) is not None:
         return mapped(path, dataset.dtype, offset, dataset.shape)
-    where = f"{group.name}/{name}"
+    where = group[name].name
 
     def load() -> np.ndarray:
         with opening(path, format) as file:
             return file[where][()]
+
+    return load
+
+
+def group_loader(path: Path, where: str, format: str) -> Callable[[], dict[str, np.ndarray]]:
+    """A function that gives all datasets under a group later, by their paths within it."""
+    path, before = path.absolute(), path.stat()
+
+    def load() -> dict[str, np.ndarray]:
+        import h5py
+
+        arrays: dict[str, np.ndarray] = {}
+
+        def take(name: str, item: Any) -> None:
+            if isinstance(item, h5py.Dataset) and item.dtype.kind != "O":
+                large = item.nbytes > _MAPPED_BYTES
+                arrays[name] = loader(path, item.parent, item.name, format)() if large else item[()]
+
+        with opening(path, format) as file:
+            require_unchanged(path, before, path.stat())
+            file[where].visititems(take)
+        return arrays
 
     return load

@@ -38,6 +38,8 @@ class Reader:
     runs: Sequence[str] | None = None
     needs_mask: bool = True
     """If not, a NIfTI file with no mask is taken whole."""
+    absolute: bool = False
+    """Whether scans must load in any working folder."""
 
     def read(self, arguments: Sequence[str | Path]) -> list[Scan] | Iterator[Scan]:
         """A sorted list if the inputs are files, whose headers are then all checked; else an
@@ -86,9 +88,10 @@ class Reader:
         return scans
 
     def _read_file(self, path: Path) -> list[Scan]:
+        place = path.absolute() if self.absolute else path
         if is_hdf5(path):
-            return scan_file.read(path)
-        scan = read_scan(path, self._mask, self.needs_mask)
+            return scan_file.read(place)
+        scan = read_scan(place, self._mask, self.needs_mask)
         if self.manifest:
             if (name := self._manifest.get(Path(os.path.abspath(path)))) is None:
                 raise HatoolsError(f"{path}: is not listed in {self.manifest}.")

@@ -1,11 +1,13 @@
 """Whose scan a file is, from its path; and the file name for a scan."""
 
+import glob
 import os
 import re
 from pathlib import Path
 from typing import NamedTuple
 
-from hatools.errors import HatoolsError, UsageError
+from hatools.errors import HatoolsError, UsageError, listing
+from hatools.scan import Scan
 
 _SUFFIX = re.compile(
     r"(\.(dtseries|ptseries|dscalar|pscalar|dconn|pconn|dlabel|func|shape|label))?"
@@ -111,3 +113,21 @@ def file_stem(subject: str, run: str) -> str:
     stem = "_".join(filter(None, (subject, run)))
     unsafe = r"^[.\-]|[/\\%\x00-\x1f\x7f]"
     return re.sub(unsafe, lambda m: f"%{ord(m[0]):02X}", stem) or "unnamed"
+
+
+def file_for(pattern: str, scan: Scan) -> Path:
+    """The one file that a pattern names for a scan. `{subject}` may have `sub-` or not."""
+    folder = os.path.dirname(os.path.abspath(scan.sources[0])) if scan.sources else "."
+    tried = []
+    for subject in dict.fromkeys((scan.subject, scan.subject.removeprefix("sub-"))):
+        for run in dict.fromkeys((scan.run, scan.run.upper())):
+            filled = "*".join(map(glob.escape, pattern.split("*")))
+            for field, value in (("{subject}", subject), ("{run}", run), ("{dir}", folder)):
+                filled = filled.replace(field, glob.escape(value))
+            found = sorted(glob.glob(filled))
+            if len(found) > 1:
+                raise HatoolsError(f"{scan}: '{pattern}' names several files: {listing(found)}.")
+            if found:
+                return Path(found[0])
+            tried.append(filled)
+    raise HatoolsError(f"{scan}: there is no file {tried[0]}, which '{pattern}' names for it.")

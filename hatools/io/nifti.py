@@ -13,7 +13,7 @@ from hatools.io.files import require_bytes
 from hatools.resources import require_memory
 from hatools.scan import Frames, Scan
 from hatools.space.layout import VOLUME, Grayordinates, Grid, Structure
-from hatools.space.matching import Mismatch, regrid
+from hatools.space.matching import matching, regrid
 
 _SECONDS = {"msec": 1e-3, "usec": 1e-6}
 _MILLIMETRES = {"meter": 1e3, "micron": 1e-3}
@@ -70,12 +70,10 @@ def read(path: Path, mask: Grayordinates | None) -> Scan:
     image, grid = _open(path)
     if mask is None or mask.grid is None:
         raise HatoolsError(f"{path}: is a NIfTI volume. Say which voxels to use with --mask.")
-    try:
+    with matching(path, "the mask"):
         structures = [
             Structure(s.name, regrid(s.indices, mask.grid, grid)) for s in mask.structures
         ]
-    except Mismatch as error:
-        raise HatoolsError(f"{path}: does not match the mask: {error}.") from None
     voxels = np.concatenate([structure.indices for structure in structures])
     if ((voxels < 0) | (voxels >= grid.shape)).any():
         raise HatoolsError(

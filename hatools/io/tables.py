@@ -249,15 +249,22 @@ def no_such_column(where: object, name: str, names: Sequence[str]) -> HatoolsErr
     return HatoolsError(f"{where}: has no column '{name}'. {hint}.")
 
 
-def read_table(path: Path, expected: Collection[str] = ()) -> Table:
-    """Read a table whose header should hold some of the `expected` names."""
+def read_table(
+    path: Path, expected: Collection[str] = (), names: Sequence[str] = (), labels: bool = False
+) -> Table:
+    """Read a table whose header should hold some of the `expected` names, or has none but `names`.
+
+    Totals are dropped. With `labels`, only one in the last row is: a label may be "mean".
+    """
     import pandas as pd
 
     text = read_lines(path, expected)
-    header = _split(text.lines[0].lstrip("# "), text.separator)
-    rows = {text.numbers[n]: text.cells(n) for n in range(1, len(text.lines))}
+    header = list(names) or _split(text.lines[0].lstrip("# "), text.separator)
+    rows = {text.numbers[n]: text.cells(n) for n in range(not names, len(text.lines))}
     rows = {line: row for line, row in rows.items() if row != header and not is_comment(row[0])}
-    rows = {line: row for line, row in rows.items() if fold(row[0]).strip(":") not in _SUMMARY_ROWS}
+    totals = [line for line, row in rows.items() if fold(row[0]).strip(":") in _SUMMARY_ROWS]
+    if not labels or totals == list(rows)[-1:]:
+        rows = {line: row for line, row in rows.items() if line not in totals}
     # R leaves out the corner above its row names.
     if rows and all(len(row) == len(header) + 1 for row in rows.values()):
         header = ["", *header] if any(row[-1] for row in rows.values()) else header

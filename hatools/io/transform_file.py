@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ import numpy as np
 from hatools.errors import HatoolsError
 from hatools.io import hdf5
 from hatools.io.header import steps_from, stretches_from, to_json
-from hatools.space.layout import Record, Space, space_from_record
+from hatools.space.layout import Record, space_from_record
 from hatools.space.neighbourhoods import Neighbourhoods, Ragged
 from hatools.transform import (
     Arrays,
@@ -45,8 +45,14 @@ def write(transforms: Transforms, path: Path) -> None:
             "inputs": _lists(tiling.inputs),
             "filled": filled,
         }
+    shared = transforms.shared()
     if transforms.template:
-        record["template"] = _template_record(transforms.template)
+        record["template"] = _template_record(transforms.template, shared)
+    if transforms.components:
+        record |= {"components": transforms.components.record(), "shared": shared}
+    if transforms.validation:
+        record["validation"] = to_json(transforms.validation)
+    record["spaces"] = {str(n): s.space.record() for n, s in enumerate(subjects) if s.space}
     with hdf5.creating(path, hdf5.TRANSFORMS) as file:
         hdf5.write_record(file, record)
         for number, subject in enumerate(subjects):
@@ -57,54 +63,78 @@ def _lists(ragged: Ragged) -> Record:
     return {"values": ragged.values.astype(np.int32), "bounds": ragged.bounds}
 
 
-def _template_record(template: Template) -> Record:
-    neighbourhoods, targets = template.plan.neighbourhoods, template.plan.targets
-    plan = {
-        "members": _lists(neighbourhoods.members),
-        "weights": neighbourhoods.weights,
-        "tile_bounds": neighbourhoods.tiles.bounds,
-        **({} if targets is None else {"targets": _lists(targets)}),
-    }
-    stretches = to_json(template.stretches)
+def _template_record(template: Template, shared: Arrays) -> Record:
+    plan, neighbourhoods = template.plan, template.plan.neighbourhoods
     return {
-        "data": template.load(),
+        **{name: array for name, array in template.load().items() if name not in shared},
         "subjects": list(template.subjects),
-        "frames": stretches,
-        "plan": plan,
+        "frames": to_json(template.stretches),
+        "classes": list(template.classes),
+        "plan": {
+            "members": _lists(neighbourhoods.members),
+            "weights": neighbourhoods.weights,
+            "tile_bounds": neighbourhoods.tiles.bounds,
+            "names": list(plan.names),
+            **({} if plan.targets is None else {"targets": _lists(plan.targets)}),
+            **({} if plan.points is None else {"points": plan.points}),
+        },
     }
 
 
-def read(path: Path) -> Transforms:
+def read(path: Path, like: Transforms | None = None) -> Transforms:
+    """A file fitted to the same template as `like` shares its layout, and so takes little memory."""
     with hdf5.opening(path, hdf5.TRANSFORMS) as file:
-        space = space_from_record(hdf5.read_record(file["space"]))
-        columns = file["columns"][()].astype(int)
-        names, identities = file["subject"].asstr()[()], file["identity"].asstr()[()]
-        described = zip(
-            names, identities, file["training"][()], file["in_template"][()], strict=True
-        )
-        subjects = tuple(
-            SubjectTransform(
-                name,
-                identity,
-                stretches_from(json.loads(training)),
-                bool(in_template),
-                _arrays(path, file[f"maps/{number}"]),
-            )
-            for number, (name, identity, training, in_template) in enumerate(described)
-        )
-        return Transforms(
-            settings=FitSettings(**json.loads(file["settings"][()])),
-            space=space,
-            columns=columns,
-            tiling=_tiling(hdf5.read_record(file["tiling"])) if "tiling" in file else None,
-            template_identity=file["template_identity"].asstr()[()],
-            template=_template(path, file["template"], space, columns)
+        identity = file["template_identity"].asstr()[()]
+        if like is None or like.template_identity != identity:
+            like = _layout(file, identity)
+        shared = hdf5.group_loader(path, "shared", hdf5.TRANSFORMS) if "shared" in file else dict
+        return replace(
+            like,
+            template=_template(path, file["template"], like, shared)
             if "template" in file
             else None,
-            subjects=subjects,
+            subjects=_subjects(file, path),
             history=steps_from(json.loads(file["history"][()])),
             source=str(path),
+            shared=shared,
         )
+
+
+def _layout(file: Any, identity: str) -> Transforms:
+    """All that files with one template have in common."""
+    spaces = {
+        name: space_from_record(hdf5.read_record(file[name]))
+        for name in ("space", "components")
+        if name in file
+    }
+    return Transforms(
+        settings=FitSettings(**json.loads(file["settings"][()])),
+        columns=file["columns"][()].astype(int),
+        tiling=_tiling(hdf5.read_record(file["tiling"])) if "tiling" in file else None,
+        template_identity=identity,
+        template=None,
+        subjects=(),
+        space=spaces["space"],
+        components=spaces.get("components"),
+        validation=tuple(json.loads(file["validation"][()])) if "validation" in file else (),
+    )
+
+
+def _subjects(file: Any, path: Path) -> tuple[SubjectTransform, ...]:
+    names, identities = file["subject"].asstr()[()], file["identity"].asstr()[()]
+    described = zip(names, identities, file["training"][()], file["in_template"][()], strict=True)
+    spaces = hdf5.read_record(file["spaces"]) if "spaces" in file else {}
+    return tuple(
+        SubjectTransform(
+            name,
+            identity,
+            stretches_from(json.loads(training)),
+            bool(in_template),
+            hdf5.group_loader(path, f"maps/{number}", hdf5.TRANSFORMS),
+            space_from_record(spaces[str(number)]) if str(number) in spaces else None,
+        )
+        for number, (name, identity, training, in_template) in enumerate(described)
+    )
 
 
 def read_all(path: Path) -> list[Transforms]:
@@ -114,12 +144,8 @@ def read_all(path: Path) -> list[Transforms]:
     )
     if not paths:
         raise HatoolsError(f"{path}: holds no .h5 transform files.")
-    return [read(each) for each in paths]
-
-
-def _arrays(path: Path, group: Any) -> Callable[[], Arrays]:
-    loaders = {name: hdf5.loader(path, group, name, hdf5.TRANSFORMS) for name in group}
-    return lambda: {name: load() for name, load in loaders.items()}
+    first = read(paths[0])
+    return [first, *(read(each, first) for each in paths[1:])]
 
 
 def _tiling(record: Record) -> Tiling:
@@ -128,13 +154,16 @@ def _tiling(record: Record) -> Tiling:
     return shape(np.unpackbits(record["filled"], count=size).view(bool))
 
 
-def _template(path: Path, group: Any, space: Space, columns: np.ndarray) -> Template:
+def _template(path: Path, group: Any, like: Transforms, shared: Callable[[], Arrays]) -> Template:
     plan = hdf5.read_record(group["plan"])
-    tiles = Ragged(columns, plan["tile_bounds"])
+    tiles = Ragged(like.columns, plan["tile_bounds"])
     neighbourhoods = Neighbourhoods(Ragged(**plan["members"]), plan["weights"], tiles)
+    targets = Ragged(**plan["targets"]) if "targets" in plan else None
+    stored = hdf5.group_loader(path, "template", hdf5.TRANSFORMS)
     return Template(
-        Plan(space, neighbourhoods, Ragged(**plan["targets"]) if "targets" in plan else None),
+        Plan(like.space, neighbourhoods, targets, plan.get("points"), tuple(plan.get("names", ()))),
         tuple(group["subjects"].asstr()[()]),
         stretches_from(json.loads(group["frames"][()])),
-        hdf5.loader(path, group, "data", hdf5.TRANSFORMS),
+        lambda: shared() | {n: array for n, array in stored().items() if not n.startswith("plan/")},
+        tuple(group["classes"].asstr()[()]) if "classes" in group else (),
     )

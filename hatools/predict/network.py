@@ -1,12 +1,13 @@
 """VGG-16 (Simonyan and Zisserman's configuration D, with batch normalisation), and its training."""
 
-from collections.abc import Callable, Iterable
-from copy import deepcopy
+from collections.abc import Callable, Iterable, Iterator
 from math import ceil
 
 import numpy as np
 import torch
 from torch import nn
+
+from hatools import training
 
 _BLOCKS = ((64, 2), (128, 2), (256, 3), (512, 3), (512, 3))
 _DENSE, _POOLED = 4096, 7
@@ -80,9 +81,8 @@ def train(
     fitted, watched = subjects
     optimizer = torch.optim.AdamW(network.parameters(), rate, fused=True)
     wanted = torch.from_numpy(targets.astype(np.float32)).to(next(network.parameters()).device)
-    best, best_epoch, best_state = np.inf, 0, network.state_dict()
-    for epoch in epochs:
-        network.train()
+
+    def losses() -> Iterator[torch.Tensor]:
         # An epoch is a few steps, too few for a moving average, so each keeps its own statistics.
         for layer in network.modules():
             if isinstance(layer, nn.BatchNorm2d):
@@ -90,13 +90,10 @@ def train(
         for batch in (batches := _batches(rng.permutation(fitted))):
             known = ~wanted[batch].isnan()
             errors = _forward(network, images, batch) - wanted[batch].nan_to_num()
-            optimizer.zero_grad()
-            ((errors * known).square().sum() / known.sum().clamp(min=1)).backward()
-            optimizer.step()
+            yield (errors * known).square().sum() / known.sum().clamp(min=1)
             after_step(len(batches))
-        loss = np.nansum((outputs(network, images, watched) - targets[watched]) ** 2)
-        if loss < best:
-            best, best_epoch, best_state = loss, epoch, deepcopy(network.state_dict())
-        elif epoch - best_epoch >= _PATIENCE:
-            break
-    network.load_state_dict(best_state)
+
+    def error() -> float:
+        return np.nansum((outputs(network, images, watched) - targets[watched]) ** 2)
+
+    training.train(network, optimizer, losses, error, epochs, _PATIENCE)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from hatools.align.device import TorchDevice, choose_device
+from hatools.align.device import choose_device
 from hatools.errors import HatoolsError
 from hatools.evaluate.edges import square
 from hatools.names import run_key
@@ -50,7 +50,7 @@ class Vgg16(Model):
         self.cohort, self.training, self.seed, self.fits = cohort, training, seed, fits
         self.step_ends: list[float] = []
         size = cohort.edges.scans[0].space.size
-        if _device(training) == "cpu":
+        if choose_device(training.device).name == "cpu":
             needed = 3e9 * training.width**2 + 48_000 * size**2 * training.width
             require_memory(needed, f"--model vgg16 on {size} parcels", "Use a smaller --width.")
 
@@ -148,15 +148,10 @@ class Vgg16(Model):
         return part["low"] + scaled * part["span"]
 
 
-def _device(training: Training) -> str:
-    device = choose_device(training.device)
-    return device.name if isinstance(device, TorchDevice) else "cpu"
-
-
 def _network(part: Arrays, cohort: Cohort, training: Training) -> Any:
     from hatools.predict.network import vgg16
 
     size = cohort.edges.scans[0].space.size
     return vgg16(len(cohort.runs), size, len(part["low"]), float(part["width"][0])).to(
-        _device(training)
+        choose_device(training.device).name
     )

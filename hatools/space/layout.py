@@ -184,6 +184,16 @@ def column_names(space: Space) -> tuple[str, ...]:
     return space.names if isinstance(space, Parcels | Columns) else ()
 
 
+def some_columns(space: Space, keep: np.ndarray) -> Space:
+    """The space of the columns where `keep` is true. Nameless ones take their numbers as names."""
+    if isinstance(space, Grayordinates):
+        return space.subset(keep)
+    if isinstance(space, Parcels):
+        return space.subset(keep[space.labels])
+    names = column_names(space) or [str(column + 1) for column in range(space.size)]
+    return Columns(int(keep.sum()), tuple(names[column] for column in np.flatnonzero(keep)))
+
+
 def space_from_record(record: Record) -> Space:
     """The inverse of `Space.record`."""
     if record["type"] == "columns":

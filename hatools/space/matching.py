@@ -1,5 +1,7 @@
 """Finding one space's columns in another: by structure and vertex, by millimetres, or by name."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 
 import numpy as np
@@ -12,6 +14,16 @@ ABSENT = -1
 
 class Mismatch(HatoolsError):
     """Two spaces that cannot be matched. The catcher knows which files they are from."""
+
+
+@contextmanager
+def matching(scan: object, reference: object = None) -> Iterator[None]:
+    """Turn a mismatch into an error that names the scan, and what it was matched with."""
+    try:
+        yield
+    except Mismatch as error:
+        versus = "" if reference is None else f"does not match {reference}: "
+        raise HatoolsError(f"{scan}: {versus}{error}.") from None
 
 
 @lru_cache(maxsize=16)

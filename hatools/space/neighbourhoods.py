@@ -6,6 +6,7 @@ from math import ceil
 
 import numpy as np
 
+from hatools.errors import UsageError
 from hatools.parallel import chunks
 from hatools.space.geometry import Patch, compact_groups
 
@@ -13,6 +14,7 @@ from hatools.space.geometry import Patch, compact_groups
 _RIM = 1e-5
 _CANDIDATES_AT_ONCE = 256
 _TILE_COLUMNS = 32
+SPACING_PER_RADIUS = 0.85
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +46,10 @@ class Ragged:
         """The list that each value is in."""
         return np.repeat(np.arange(len(self)), self.sizes)
 
+    def where(self, keep: np.ndarray) -> "Ragged":
+        """The values for which `keep` is true, without the lists that are left empty."""
+        return Ragged(self.values[keep], np.unique(np.append(0, keep.cumsum())[self.bounds]))
+
 
 @dataclass(frozen=True, eq=False)
 class Neighbourhoods:
@@ -56,6 +62,24 @@ class Neighbourhoods:
     members: Ragged
     weights: np.ndarray
     tiles: Ragged
+
+    def among(self, columns: np.ndarray) -> "Neighbourhoods":
+        """The same groups, in the same order, with these columns alone."""
+        keep = np.isin(self.members.values, columns)
+        tiles = self.tiles.where(np.isin(self.tiles.values, columns))
+        return Neighbourhoods(self.members.where(keep), self.weights[keep], tiles)
+
+
+def settled_spacing(radius: float, spacing: float | None) -> float:
+    """The distance between searchlight centres; by default, a share of the radius."""
+    if spacing is None or spacing < 0:
+        return round(SPACING_PER_RADIUS * radius, 6)
+    if spacing > radius:
+        raise UsageError(
+            f"--spacing {spacing:g} would leave gaps between searchlights of "
+            f"--radius {radius:g}. Keep the spacing within the radius."
+        )
+    return spacing
 
 
 def disjoint(groups: Sequence[np.ndarray]) -> Neighbourhoods:

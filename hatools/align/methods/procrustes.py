@@ -1,7 +1,8 @@
 """Orthogonal Procrustes: the rotation or reflection that best fits the target."""
 
 from hatools.align.device import Array, Device
-from hatools.align.polar import add_to_diagonal, polar
+from hatools.align.methods.base import Blended, Local
+from hatools.align.polar import add_to_diagonal, norms, polar
 
 ANCHOR = 1e-4
 """The pull toward the identity, as a share of the cross-product's Frobenius norm.
@@ -11,6 +12,13 @@ It holds in place the directions that the data do not determine, and is too weak
 
 # A draft only shapes the next template. Ten times the pull saves a third of the steps.
 _DRAFT_ANCHOR = 1e-3
+
+
+class Procrustes(Blended):
+    rotates = True
+
+    def solve(self, local: Local) -> list[Array]:
+        return [procrustes(local.products["cross"], local.device, local.draft)]
 
 
 def procrustes(cross: Array, device: Device, draft: bool = False) -> Array:
@@ -24,7 +32,6 @@ def procrustes(cross: Array, device: Device, draft: bool = False) -> Array:
 
 def normalize(cross: Array, device: Device) -> Array:
     """Scale each matrix in place to a Frobenius norm of one."""
-    flat = cross.reshape(len(cross), -1)
-    norm = device.xp.sqrt(device.xp.linalg.vecdot(flat, flat))
+    norm = norms(cross, device)
     cross *= (1 / (norm + (norm == 0)))[:, None, None]
     return cross

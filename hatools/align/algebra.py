@@ -1,0 +1,146 @@
+"""The linear algebra that the component methods share. Matrices here are rows x columns."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+# Up to here float64 costs no time that anyone would notice.
+_SMALL = 5_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """One subject's features in one region."""
+
+    values: np.ndarray
+    width: int
+    """The region's number of columns, of which `values` may be a reduction."""
+    labels: np.ndarray | None = None
+    """Each row's class, from 0 to `classes - 1`, or `UNLABELLED`."""
+    classes: int = 0
+    site: str = ""
+    points: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, values: np.ndarray) -> "Rows":
+        return cls(values, values.shape[1])
+
+    def part(self, rows: np.ndarray) -> "Rows":
+        """Some rows, about their own mean."""
+        values = self.values[rows]
+        labels = None if self.labels is None else self.labels[rows]
+        return replace(self, values=values - values.mean(axis=0), labels=labels)
+
+    @cached_property
+    def power(self) -> float:
+        return float(np.vecdot(self.values.T, self.values.T).sum(dtype=float))
+
+    @cached_property
+    def spectrum(self) -> tuple[np.ndarray, np.ndarray]:
+        """The left singular vectors and the squared singular values that are not zero, rising."""
+        wide = self.values.shape[1] >= len(self.values)
+        squares, vectors = np.linalg.eigh(gram(self.values if wide else self.values.T))
+        keep = squares > squares[-1] * (1e-11 if self.values.size <= _SMALL else 1e-7)
+        squares, vectors = squares[keep], vectors[:, keep]
+        return vectors if wide else self.values @ (vectors / np.sqrt(squares)), squares
+
+    @cached_property
+    def indicator(self) -> np.ndarray:
+        """Rows x classes, with 1 at each row's class."""
+        assert self.labels is not None
+        return (self.labels[:, None] == np.arange(self.classes)).astype(np.float32)
+
+    def class_means(self, values: np.ndarray) -> np.ndarray:
+        """Of values with a row for each of these. Classes are taken about their own mean."""
+        counts = self.indicator.sum(axis=0)[:, None]
+        means = self.indicator.T @ values / np.maximum(counts, 1)
+        return (means - means.sum(axis=0) / max(np.count_nonzero(counts), 1)) * (counts > 0)
+
+    def scaled(self, penalty: float | None) -> float:
+        """A penalty in the data's units: that multiple of their mean squared singular value."""
+        return (penalty or 0) * self.power / min(len(self.values), self.width) + 1e-30
+
+    def smoother(self, penalty: float | None) -> np.ndarray:
+        """`H`, such that `H @ H.T @ target` is what ridge regression fits."""
+        vectors, squares = self.spectrum
+        return vectors * np.sqrt(squares / (squares + self.scaled(penalty)))
+
+    def ridge(self, target: np.ndarray, penalty: float | None) -> np.ndarray:
+        """Weights, columns x the target's, that take the values nearest to `target`."""
+        return self._filtered(target, 1 / (self.spectrum[1] + self.scaled(penalty)))
+
+    def whitened_rotation(self, target: np.ndarray, penalty: float | None) -> np.ndarray:
+        """The best weights `R` with `R'AR = I`, where `A = I + X'X / penalty`."""
+        squares = self.spectrum[1]
+        shrink = (1 + squares / self.scaled(penalty)) ** -0.5
+        rotation = thin_polar(self._filtered(target, shrink))
+        return rotation + self._filtered(self.values @ rotation, (shrink - 1) / squares)
+
+    def rotation(self, target: np.ndarray) -> np.ndarray:
+        """The best weights with orthonormal columns."""
+        return thin_polar(self.values.T @ self._like(target))
+
+    def _filtered(self, target: np.ndarray, gains: np.ndarray) -> np.ndarray:
+        vectors = self.spectrum[0]
+        return self.values.T @ self._like(vectors @ (gains[:, None] * (vectors.T @ target)))
+
+    def _like(self, matrix: np.ndarray) -> np.ndarray:
+        """A float64 factor would have NumPy copy large data to float64."""
+        return matrix if self.values.size <= _SMALL else matrix.astype(np.float32)
+
+
+def gram(values: np.ndarray) -> np.ndarray:
+    """`values @ values.T`, in float64."""
+    values = values.astype(float) if values.size <= _SMALL else values
+    return (values @ values.T).astype(float, copy=False)
+
+
+def reduced(values: np.ndarray) -> np.ndarray:
+    """The same rows in an orthonormal basis of their own span, so with no more columns than rows."""
+    from scipy.linalg.lapack import dpstrf
+
+    products = gram(values)
+    factor, order, rank, _ = dpstrf(products, tol=1e-6 * products.diagonal().max(), lower=True)
+    result = np.zeros((len(values), max(rank, 1)), np.float32)
+    result[order - 1, :rank] = np.tril(factor)[:, :rank]
+    return result
+
+
+def thin_polar(matrix: np.ndarray) -> np.ndarray:
+    """`U V'` for `U s V'`. Directions that the matrix lacks are left out, not made up."""
+    exact = matrix.astype(float)
+    squares, vectors = np.linalg.eigh(exact.T @ exact)
+    vectors = vectors[:, (keep := squares > 1e-13 * squares[-1])]
+    return (exact @ (vectors / np.sqrt(squares[keep]) @ vectors.T)).astype(matrix.dtype)
+
+
+def leading(matrix: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """A symmetric matrix's largest eigenvalues, falling, and their vectors with settled signs."""
+    from scipy.linalg import eigh
+
+    size = len(matrix)
+    values, vectors = eigh(matrix, subset_by_index=(max(size - count, 0), size - 1))
+    signs = np.sign(np.cos(np.arange(size)) @ vectors)
+    return values[::-1], (vectors * np.where(signs == 0, 1, signs))[:, ::-1]
+
+
+def mean_of(matrices: Iterable[np.ndarray]) -> np.ndarray:
+    """The mean, with one of them in memory at a time."""
+    total, count = np.zeros(()), 0
+    for matrix in matrices:
+        total, count = total + matrix, count + 1
+    return total / count
+
+
+def consensus(
+    subjects: Sequence[Rows],
+    start: np.ndarray,
+    aligned: Callable[[Rows, np.ndarray], np.ndarray],
+    passes: int,
+) -> np.ndarray:
+    """Generalised Procrustes analysis: align everyone to the template, average, and again."""
+    for _ in range(passes):
+        start = mean_of(aligned(rows, start) for rows in subjects)
+    return start

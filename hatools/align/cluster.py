@@ -1,0 +1,141 @@
+"""A fit's tasks on `dask.distributed` workers that share the file system.
+
+Workers are sent the plan and the names of files. What they compute goes to the scratch folder.
+"""
+
+import logging
+import os
+import threading
+import warnings
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from math import ceil
+from pathlib import Path
+from typing import Any
+
+from hatools import __version__
+from hatools.align.job import P, R, S, Task, Workers
+from hatools.align.scratch import Scratch
+from hatools.errors import HatoolsError
+from hatools.notices import log
+from hatools.parallel import set_threads
+
+_CONNECT_SECONDS = 15
+
+
+class _Cluster(Workers):
+    def __init__(self, client: Any) -> None:
+        self.client = client
+        self.sent: tuple[object, Any] = object(), None
+
+    def slots(self) -> int:
+        return max(sum(self.client.nthreads().values()), 1)
+
+    def part_size(self, count: int | None) -> int:
+        most = super().part_size(count)
+        return most if count is None else min(most, ceil(count / (2 * self.slots())))
+
+    def run(
+        self, task: Task[S, P, R], shared: S, scratch: Scratch, parts: Iterable[P]
+    ) -> Iterator[R]:
+        from distributed import KilledWorker
+
+        scratch.flush()
+        running: deque[Any] = deque()
+        try:
+            if self.sent[0] is not shared:
+                # The result of a task, unlike scattered data, is made again if its worker dies.
+                self.sent = shared, self._submit(_Sealed(shared).open)
+            for part in parts:
+                running.append(self._submit(_Sealed((task, scratch, part)).run, self.sent[1]))
+                # Enough to keep all busy, and few enough that the scheduler stays small.
+                while len(running) > 8 and len(running) > 4 * self.slots():
+                    yield from _items(running.popleft())
+            while running:
+                yield from _items(running.popleft())
+        except KilledWorker as error:
+            raise HatoolsError(
+                "one task has killed several workers. Give each as much memory as --dry-run says."
+            ) from error
+        finally:
+            if running:
+                self.client.cancel(list(running))
+
+    def _submit(self, *call: Any) -> Any:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
+            return self.client.submit(*call, key=f"ha-fit-{os.urandom(8).hex()}")
+
+
+class _Sealed:
+    """Keeps Dask from looking inside our tuples and dataclasses for tasks of its own."""
+
+    def __init__(self, contents: Any) -> None:
+        self.contents = contents
+
+    def open(self) -> "_Sealed":
+        return self
+
+    def run(self, shared: "_Sealed") -> tuple[list[Any], list[logging.LogRecord], str]:
+        task, scratch, part = self.contents
+        if not scratch.folder.is_dir():
+            raise HatoolsError(f"{scratch.folder}: a worker cannot see it. Use a shared disk.")
+        # Dask runs as many tasks at once as the worker has threads.
+        set_threads(1)
+        with _messages() as records, scratch:
+            items = list(task(shared.contents, scratch, part))
+            scratch.flush()
+        return items, records, __version__
+
+
+@contextmanager
+def _messages() -> Iterator[list[logging.LogRecord]]:
+    """This thread's warnings, which the user should see and not only the worker's log."""
+    records: list[logging.LogRecord] = []
+    handler, thread = logging.Handler(logging.WARNING), threading.get_ident()
+    handler.addFilter(lambda record: record.thread == thread)
+    handler.emit = records.append  # type: ignore[method-assign, assignment]
+    log.addHandler(handler)
+    try:
+        yield records
+    finally:
+        log.removeHandler(handler)
+
+
+def _items(future: Any) -> list[Any]:
+    items, records, version = future.result()
+    if version != __version__:
+        raise HatoolsError(f"a worker has hatools {version}, and this is {__version__}.")
+    for record in records:
+        if log.isEnabledFor(record.levelno):
+            log.handle(record)
+    return items
+
+
+@contextmanager
+def cluster(scheduler: str) -> Iterator[Workers]:
+    """The workers of a running scheduler, named by its address or its scheduler file."""
+    try:
+        from distributed import Client
+    except ImportError:
+        raise HatoolsError("--scheduler needs Dask: pip install 'hatools[cluster]'.") from None
+    is_file = Path(scheduler).is_file()
+    if not is_file and ":" not in scheduler:
+        raise HatoolsError(f"--scheduler {scheduler}: is neither a file nor HOST:PORT.")
+    where = {"scheduler_file" if is_file else "address": scheduler}
+    try:
+        client = Client(**where, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError, KeyError) as error:
+        cause = str(error).partition("\n")[0]
+        raise HatoolsError(f"--scheduler {scheduler}: cannot be reached ({cause}).") from None
+    with client:
+        if not client.nthreads():
+            log.info("waiting for a worker to join %s", scheduler)
+            client.wait_for_workers(1)
+        try:
+            yield _Cluster(client)
+        except Exception as error:
+            if isinstance(error, HatoolsError) or client.status == "running":
+                raise
+            raise ConnectionError(f"--scheduler {scheduler}: the connection was lost.") from error

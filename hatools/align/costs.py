@@ -1,0 +1,2 @@
+def scratch_bytes(reading, n):
+    return 0

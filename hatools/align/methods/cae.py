@@ -1,0 +1,60 @@
+"""A multi-subject convolutional autoencoder, after Chen et al. (2016).
+
+Each subject has its own 5 x 5 x 5 filters, into and out of feature maps that all share. The
+components are those maps: every filter of the first voxel, then of the second, and so on.
+"""
+
+import numpy as np
+
+from hatools.align.algebra import Rows
+from hatools.align.methods.base import Components
+from hatools.resources import require_memory
+from hatools.transform import Arrays, FitSettings
+
+
+class ConvolutionalAutoencoder(Components):
+    components = (2, 8, 20)
+    matched = uses_torch = True
+    linear = reducible = False
+    places = "voxels"
+    trial_columns = 216
+    trial_folds = 1
+
+    @classmethod
+    def check_size(cls, subjects: int, columns: int, rows: int, settings: FitSettings) -> None:
+        filters = settings.components or cls.components[-1]
+        require_memory(
+            4 * rows * columns * (subjects + 3 * filters),
+            "--method cae",
+            "Use fewer --components, a smaller mask, or fewer subjects and then --template.",
+        )
+
+    @classmethod
+    def most_components(cls, rows: int, columns: int, classes: int) -> int:
+        return 125
+
+    def build(self, settings: FitSettings) -> Arrays:
+        from hatools.align.networks.autoencoder import train_group
+
+        return train_group(list(self.subjects), settings, self.device)
+
+    def align(self, rows: Rows, template: Arrays, settings: FitSettings) -> Arrays:
+        from hatools.align.networks.autoencoder import train_subject
+
+        return train_subject(rows, template, settings, self.device)
+
+    @classmethod
+    def project(cls, arrays: Arrays, values: np.ndarray) -> np.ndarray:
+        from hatools.align.networks.autoencoder import encode
+
+        return encode(arrays, values)
+
+    @classmethod
+    def way_back(cls, rows: Rows, aligned: np.ndarray) -> Arrays:
+        return {}
+
+    @classmethod
+    def invert(cls, arrays: Arrays, aligned: np.ndarray) -> np.ndarray:
+        from hatools.align.networks.autoencoder import decode
+
+        return decode(arrays, aligned)

@@ -1,0 +1,72 @@
+"""Deep hyperalignment, after Yousefnezhad and Zhang (2017): generalised CCA on networks' outputs.
+
+A subject's map is a linear one plus a perceptron on its leading principal components. Training
+starts from the linear solution and stops early on held-out frames, so a perceptron that learns
+nothing leaves `gcca`.
+"""
+
+import numpy as np
+
+from hatools.align.algebra import Rows, thin_polar
+from hatools.align.methods.base import Components
+from hatools.align.methods.gcca import GeneralisedCca
+from hatools.resources import require_memory
+from hatools.transform import Arrays, FitSettings
+
+_MOST_INPUTS = 128
+
+
+class Deep(Components):
+    penalties = GeneralisedCca.penalties
+    linear = False
+    tuned_as = GeneralisedCca
+    uses_torch = True
+
+    @classmethod
+    def check_size(cls, subjects: int, columns: int, rows: int, settings: FitSettings) -> None:
+        remedy = "Build the template from fewer subjects, and add the rest with --template."
+        require_memory(subjects * rows * (24 * min(rows, columns) + 8000), "--method deep", remedy)
+
+    def build(self, settings: FitSettings) -> Arrays:
+        from hatools.align.networks.perceptrons import agreeing_responses
+
+        subjects = list(self.subjects)
+        linear = GeneralisedCca(subjects).build(settings)["shared"]
+        inputs = [rows.values @ _input_basis(rows, settings) for rows in subjects]
+        responses = agreeing_responses(subjects, inputs, settings, self.device)
+        if responses is None:
+            return {"shared": linear}
+        # The new responses take on the weights and orientation of the linear ones.
+        nearest = thin_polar(responses @ (responses.T @ linear))
+        return {"shared": nearest @ (thin_polar(linear).T @ linear)}
+
+    def align(self, rows: Rows, template: Arrays, settings: FitSettings) -> Arrays:
+        from hatools.align.networks.perceptrons import fitted_to
+
+        basis, target = _input_basis(rows, settings), template["shared"]
+        layers = fitted_to(rows, rows.values @ basis, target, settings, self.device)
+        arrays = {"basis": basis, **layers}
+        learned = _perceptron(arrays, rows.values)
+        offset = learned.mean(axis=0)
+        weights = rows.ridge(target - (learned - offset), settings.penalty)
+        return {**arrays, "weights": weights, "offset": offset}
+
+    @classmethod
+    def project(cls, arrays: Arrays, values: np.ndarray) -> np.ndarray:
+        return values @ arrays["weights"] + _perceptron(arrays, values) - arrays["offset"]
+
+
+def _input_basis(rows: Rows, settings: FitSettings) -> np.ndarray:
+    """Columns x inputs: the leading principal axes, whitened as far as the penalty allows."""
+    vectors, squares = (part[..., -_MOST_INPUTS:] for part in rows.spectrum)
+    gains = np.sqrt(len(vectors) / (squares * (squares + rows.scaled(settings.penalty))))
+    return rows.values.T @ (vectors * gains).astype(np.float32)
+
+
+def _perceptron(arrays: Arrays, values: np.ndarray) -> np.ndarray:
+    """The trained layers in NumPy, so that `ha-apply` need not load torch."""
+    hidden = values @ arrays["basis"]
+    for layer in range(sum(name.startswith("layer-") for name in arrays)):
+        hidden = np.maximum(hidden, 0) if layer else hidden
+        hidden = hidden @ arrays[f"layer-{layer}"] + arrays[f"bias-{layer}"]
+    return hidden

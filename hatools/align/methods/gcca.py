@@ -1,0 +1,45 @@
+"""Generalised canonical correlation analysis: the responses that every subject can best predict."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from hatools.align.algebra import Rows, leading, mean_of
+from hatools.align.methods.base import Components
+from hatools.transform import Arrays, FitSettings
+
+RIDGE_PENALTIES = (0.001, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 100)
+
+
+class GeneralisedCca(Components):
+    penalties = RIDGE_PENALTIES
+
+    def __init__(self, subjects: Sequence[Rows], device: str = "cpu") -> None:
+        super().__init__(subjects, device)
+        self.smoothers: dict[float | None, np.ndarray] = {}
+
+    def canonical(self, penalty: float | None, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """The share of each response that subjects explain, and those responses, orthonormal."""
+        if penalty not in self.smoothers:
+            roots = (rows.smoother(penalty) for rows in self.subjects)
+            self.smoothers[penalty] = mean_of(root @ root.T for root in roots)
+        return leading(self.smoothers[penalty], count)
+
+    def build(self, settings: FitSettings) -> Arrays:
+        explained, responses = self.canonical(settings.penalty, settings.components or 1)
+        # Weighting makes the last, noisiest responses harmless. Z-scoring would undo it, so the
+        # responses are then turned until each output has its share of all of them.
+        weighted = responses * np.maximum(explained, 0) ** WEIGHT * np.sqrt(len(responses))
+        return {"shared": weighted @ _hartley(len(explained))}
+
+    def align(self, rows: Rows, template: Arrays, settings: FitSettings) -> Arrays:
+        return {"weights": rows.ridge(template["shared"], settings.penalty)}
+
+
+WEIGHT = 0.5
+
+
+def _hartley(size: int) -> np.ndarray:
+    """An orthogonal matrix whose entries are of much the same size."""
+    angles = 2 * np.pi * np.outer(np.arange(size), np.arange(size)) / size
+    return (np.cos(angles) + np.sin(angles)) / np.sqrt(size)

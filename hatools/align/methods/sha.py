@@ -1,0 +1,26 @@
+"""Supervised hyperalignment, after Yousefnezhad et al. (2020): regression on a code for each class.
+
+Every subject, new or not, is fitted on labelled frames of its own, in whatever order they came.
+"""
+
+import numpy as np
+
+from hatools.align.algebra import Rows
+from hatools.align.methods.base import Components
+from hatools.align.methods.gcca import RIDGE_PENALTIES, GeneralisedCca
+from hatools.labels import UNLABELLED
+from hatools.transform import Arrays, FitSettings
+
+
+class Supervised(Components):
+    penalties = RIDGE_PENALTIES
+    labelled = True
+
+    def build(self, settings: FitSettings) -> Arrays:
+        means = [Rows(rows.class_means(rows.values), rows.width) for rows in self.subjects]
+        return {"codes": GeneralisedCca(means).build(settings)["shared"]}
+
+    def align(self, rows: Rows, template: Arrays, settings: FitSettings) -> Arrays:
+        labelled = np.asarray(rows.labels) != UNLABELLED
+        rows = rows if labelled.all() else rows.part(labelled)
+        return {"weights": rows.ridge(rows.indicator @ template["codes"], settings.penalty)}

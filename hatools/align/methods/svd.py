@@ -1,0 +1,29 @@
+"""Joint SVD hyperalignment, after Chen et al. (2014): reduce all subjects together, then rotate."""
+
+import numpy as np
+
+from hatools.align.algebra import Rows, consensus, gram, leading, mean_of
+from hatools.align.methods.base import Components
+from hatools.transform import Arrays, FitSettings
+
+
+class JointSvd(Components):
+    passes = 5
+
+    def build(self, settings: FitSettings) -> Arrays:
+        products = len(self.subjects) * mean_of(gram(rows.values) for rows in self.subjects)
+        squares, vectors = leading(products, settings.components or 1)
+        # `X' basis` is a subject's block of the right singular vectors.
+        basis = vectors / np.sqrt(np.maximum(squares, 1e-12 * squares[0] + 1e-30))
+        scores = [Rows.of(rows.values @ _block(rows, basis)) for rows in self.subjects]
+        start = mean_of(rows.values for rows in scores)
+        shared = consensus(scores, start, lambda z, g: z.values @ z.rotation(g), settings.passes)
+        return {"basis": basis, "shared": shared}
+
+    def align(self, rows: Rows, template: Arrays, settings: FitSettings) -> Arrays:
+        block = _block(rows, template["basis"])
+        return {"weights": block @ Rows.of(rows.values @ block).rotation(template["shared"])}
+
+
+def _block(rows: Rows, basis: np.ndarray) -> np.ndarray:
+    return rows.values.T @ basis.astype(np.float32)

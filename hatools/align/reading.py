@@ -1,0 +1,214 @@
+"""The first step of a fit: each subject's features, checked and put in the scratch folder."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property, partial
+from itertools import chain, islice
+from typing import NamedTuple
+from zlib import crc32
+
+import numpy as np
+
+from hatools import __version__
+from hatools.align.cohort import check_subject, frame_labels
+from hatools.align.device import CPU
+from hatools.align.features import Features, extract
+from hatools.align.job import Job, Travelling, Workers
+from hatools.align.methods import METHODS
+from hatools.align.methods.base import Components
+from hatools.align.plan import own_plan, plan_digest
+from hatools.align.scratch import Scratch
+from hatools.align.template import GroupSum, Subject
+from hatools.align.timelock import TimeLocking, probe_of
+from hatools.notices import progress
+from hatools.scan import Scan, Stretch, require_same_step
+from hatools.space.layout import Space, digest
+from hatools.space.matching import matching
+from hatools.transform import Arrays, FitSettings, Plan
+
+# Enough to tell a film from rest, and few enough to refuse before the long work.
+_TIME_LOCKING_SUBJECTS = 8
+
+
+class Member(NamedTuple):
+    subject: str
+    training: tuple[Stretch, ...]
+    key: str
+    sample: str
+    """A digest of some of the features. With the template they settle the transform."""
+    space: Space | None = None
+    labels: np.ndarray | None = None
+    site: str = ""
+
+    def stored(self, scratch: Scratch) -> Arrays:
+        arrays = scratch.load(f"{self.key}.subject")
+        return {name: array for name, array in arrays.items() if name not in ("sample", "probe")}
+
+
+class Runs(NamedTuple):
+    """A subject who is yet to be read. Without a key, the features make one."""
+
+    scans: Sequence[Scan]
+    key: str | None
+    probed: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Reading(Travelling):
+    """How features are made, and what becomes of them."""
+
+    settings: FitSettings
+    plan: Plan
+    stretches: tuple[Stretch, ...]
+    reference: str
+    """What to name when a subject does not match."""
+    refine: Callable[[Sequence[Scan], Plan], Features] | None = None
+    store: Callable[[Features], Arrays] | None = None
+    """What to keep in place of the features."""
+    depends_on: str = ""
+    """The identity of any template behind `refine` or `store`."""
+    locked_to: Callable[[], np.ndarray] | None = field(default=None, repr=False)
+
+    @property
+    def method(self) -> type:
+        return METHODS[self.settings.method]
+
+    @property
+    def time_locked(self) -> bool:
+        return (
+            self.settings.features != "connectivity" and not METHODS[self.settings.method].labelled
+        )
+
+    @cached_property
+    def identity(self) -> str:
+        kind = self.settings.features, self.settings.method
+        return digest(__version__, kind, plan_digest(self.plan), self.depends_on)
+
+    def plan_for(self, scan: Scan) -> Plan:
+        if METHODS[self.settings.method].matched or self.settings.refine_targets:
+            return self.plan
+        with matching(scan, self.reference):
+            return own_plan(self.plan, scan.space, self.settings)
+
+    def features(self, scans: Sequence[Scan]) -> Features:
+        plan = self.plan_for(scans[0])
+        if self.refine:
+            return self.refine(scans, plan)
+        by_profile = self.settings.features == "connectivity"
+        return extract(scans, plan if by_profile else replace(plan, targets=None))
+
+    def arrays(self, runs: Runs, features: Features) -> Arrays:
+        arrays = self.store(features) if self.store else features._asdict()
+        if issubclass(self.method, Components):
+            tiles = self.plan_for(runs.scans[0]).neighbourhoods.tiles
+            arrays |= {"columns": tiles.values, "bounds": tiles.bounds}
+        arrays["sample"] = np.array(
+            [digest(features.values[:: 1 + len(features.values) // 400])], "S"
+        )
+        return arrays | ({"probe": probe_of(features.values)} if runs.probed else {})
+
+
+def first_sum(keys: Sequence[str]) -> str:
+    """The name of the sum of these subjects' features."""
+    return f"{keys[0]}.sum-{digest(*keys)}"
+
+
+def _read(reading: Reading, scratch: Scratch, part: Iterable[Runs]) -> Iterator[tuple[str, Arrays]]:
+    # Summing now saves reading the features back. It is skipped where the part was begun before.
+    summing = not (reading.store or issubclass(reading.method, Components))
+    group, keys = None, []
+    for runs in part:
+        features = cache(partial(reading.features, runs.scans))
+        key = runs.key or digest(reading.identity, runs.probed, *_content(runs.scans, features()))
+        keys.append(key)
+        if scratch.has(f"{key}.subject"):
+            summing = False
+        else:
+            scratch.save(f"{key}.subject", reading.arrays(runs, features()))
+        if summing:
+            group = group or GroupSum(features().values.shape, CPU)
+            group.add(Subject(features(), CPU), None)
+        del features
+        notes = scratch.load(f"{key}.subject")
+        yield key, {name: np.array(notes[name]) for name in ("sample", "probe") if name in notes}
+        del notes
+    if summing and group:
+        scratch.save(first_sum(keys), group.arrays())
+
+
+def _content(scans: Sequence[Scan], features: Features) -> tuple[object, ...]:
+    values = np.ascontiguousarray(features.values)
+    names = [(scan.subject, scan.stretch, scan.space.identity) for scan in scans]
+    return names, crc32(values.data), values[::64]
+
+
+class Intake:
+    """A cohort on its way in. From files, every subject is checked before any is read."""
+
+    def __init__(self, cohort: Iterable[list[Scan]], reading: Reading, job: Job) -> None:
+        self.reading, self.job = reading, job
+        self.members: deque[Member] = deque()
+        checked = self._checked(cohort)
+        self.runs = list(checked) if isinstance(cohort, list) else checked
+        self.locking = TimeLocking()
+
+    @property
+    def known(self) -> list[Member] | None:
+        """The members, if their keys are known before they are read."""
+        return list(self.members) if isinstance(self.runs, list) and self.job.stamp else None
+
+    def _checked(self, cohort: Iterable[list[Scan]]) -> Iterator[Runs]:
+        reading, job = self.reading, self.job
+        firsts: list[Scan] = []
+        for number, scans in enumerate(cohort):
+            plan, stretches = reading.plan_for(scans[0]), reading.stretches * reading.time_locked
+            check_subject(scans, plan, stretches, reading.reference)
+            firsts = firsts or [scan.described() for scan in scans]
+            for pair in zip(firsts, scans, strict=True) if reading.time_locked else ():
+                require_same_step(*pair)
+            probed, key = reading.time_locked and number < _TIME_LOCKING_SUBJECTS, None
+            if job.stamp and isinstance(cohort, list):
+                described = [
+                    (s.subject, s.run, s.frames, s.space.identity, job.stamp(s)) for s in scans
+                ]
+                key = digest(reading.identity, probed, described)
+            own = None if plan is reading.plan else plan.space
+            member = Member(scans[0].subject, tuple(s.stretch for s in scans), key or "", "", own)
+            if job.labels:
+                labels, site = frame_labels(scans, job.labels)
+                member = member._replace(labels=labels, site=site)
+            self.members.append(member)
+            yield Runs(scans, key, probed)
+
+    def read(self, name: str = "Reading subjects") -> list[Member]:
+        job, locking, total = self.job, self.locking, None
+        if self.reading.locked_to and self.reading.time_locked:
+            locking.add(probe_of(self.reading.locked_to()))
+        if isinstance(self.runs, list):
+            parts: Iterable[Iterable[Runs]] = job.parts(self.runs)
+            total = len(self.runs)
+        else:
+            parts = _as_they_come(self.runs, job.workers.part_size(None))
+        workers = job.workers if self.known else Workers()
+        members, tested = [], []
+        for key, notes in progress(
+            workers.run(_read, self.reading, job.scratch, parts), name, total
+        ):
+            member = self.members.popleft()
+            members.append(member._replace(key=key, sample=notes["sample"][0].decode()))
+            if "probe" in notes:
+                locking.add(notes["probe"])
+                tested.append(f"{member.subject} {member.training[0].run}".strip())
+                if len(tested) == _TIME_LOCKING_SUBJECTS and not job.force:
+                    locking.require(tested)
+        if locking.pairs and not job.force:
+            locking.require(tested)
+        job.scratch.flush()
+        return members
+
+
+def _as_they_come(items: Iterator[Runs], size: int) -> Iterator[Iterator[Runs]]:
+    """Parts of a pipe's subjects, none of whom is taken from it before the last is done with."""
+    for first in items:
+        yield chain([first], islice(items, size - 1))

@@ -1,0 +1,148 @@
+"""Choosing a penalty and a number of components from the training rows alone.
+
+Each of four contiguous blocks is held out in turn. The score is how far a held-out segment's match
+with the other subjects stands above its rivals, in their standard deviations. Unlike a correlation
+it gains nothing from smoothing, and unlike an accuracy it never saturates.
+"""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from hatools.align.algebra import Rows, mean_of
+from hatools.align.job import Job, Task
+from hatools.align.methods.base import Method
+from hatools.labels import UNLABELLED
+from hatools.notices import log
+from hatools.segments import segment_scores
+from hatools.standardize import zscored
+from hatools.traits import Row
+from hatools.transform import FitSettings
+
+T = TypeVar("T")
+
+FOLDS = 4
+_SUBJECTS = 10
+_WINDOW = 6
+
+Trial = Callable[[FitSettings], float]
+
+
+def spread(items: Sequence[T], most: int = _SUBJECTS) -> list[T]:
+    """At most so many of the items, evenly spaced."""
+    count = min(most, len(items))
+    return [items[(2 * number + 1) * len(items) // (2 * count)] for number in range(count)]
+
+
+def window_for(rows: int, settings: FitSettings) -> int:
+    """Targets are in no order, and a short block has too few segments."""
+    return 1 if settings.features == "connectivity" else int(np.clip(rows // 80, 1, _WINDOW))
+
+
+def blocks(rows: int, window: int, folds: int = FOLDS) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Rows to fit and rows to score, with a gap between them. The last block comes first."""
+    everything = np.arange(rows)
+    for held in np.array_split(everything, FOLDS)[::-1][:folds]:
+        yield everything[(everything <= held[0] - window) | (everything >= held[-1] + window)], held
+
+
+def separation(aligned: Sequence[np.ndarray], window: int) -> float:
+    """The score of subjects' held-out rows, each columns x rows."""
+    aligned = [zscored(values)[0] for values in aligned]
+    total, margins = sum(aligned), []
+    for own in aligned:
+        scores, rivals = segment_scores(own, total - own, np.arange(own.shape[1]), window)
+        counts = np.maximum(rivals.sum(axis=1), 1)
+        among = scores * rivals
+        mean = among.sum(axis=1) / counts
+        variance = (np.vecdot(among, among) / counts - mean**2).mean()
+        margins.append((scores.diagonal() - mean).mean() / np.sqrt(max(variance, 1e-30)))
+    return float(np.mean(margins))
+
+
+def class_separation(fitted: Sequence[Rows], held: Sequence[Rows]) -> float:
+    """The same for labelled rows, whose rivals are the other subjects' means of the other classes."""
+    means = [rows.class_means(rows.values) for rows in fitted]
+    total, margins = len(means) * mean_of(means), []
+    for own, rows in zip(means, held, strict=True):
+        labels, others = np.asarray(rows.labels), total - own
+        lengths = np.linalg.norm(others, axis=1)
+        scores = (rows.values @ others.T / np.maximum(lengths, 1e-30))[labels != UNLABELLED]
+        if len(scores):
+            scores -= scores.mean(axis=1, keepdims=True)
+            true = scores[np.arange(len(scores)), labels[labels != UNLABELLED]]
+            margins.append(true.mean() / max(scores.std(), 1e-30))
+    return float(np.mean(margins or [0]))
+
+
+def open_choices(settings: FitSettings, method: type[Method], most: int) -> dict[str, list[Any]]:
+    """The candidates for each setting that was left open. `most` limits the components."""
+    counts = sorted({min(count, most) for count in method.components})
+    candidates = {"penalty": list(method.penalties), "components": counts}
+    return {n: some for n, some in candidates.items() if some and getattr(settings, n) is None}
+
+
+def search(settings: FitSettings, choices: dict[str, list[Any]], trial: Trial) -> list[Row]:
+    """Climb from the middle of each list, one setting at a time. The best row comes first."""
+    scores: dict[tuple[int, ...], float] = {}
+
+    def named(places: tuple[int, ...]) -> dict[str, Any]:
+        return {name: choices[name][at] for name, at in zip(choices, places, strict=True)}
+
+    def score(places: tuple[int, ...]) -> float:
+        if places not in scores:
+            scores[places] = trial(replace(settings, **named(places)))
+        return scores[places]
+
+    best, moved = tuple(len(some) // 2 for some in choices.values()), True
+    while moved:
+        moved = False
+        for axis, some in enumerate(choices.values()):
+            for step in (1, -1):
+                while 0 <= best[axis] + step < len(some):
+                    beside = (*best[:axis], best[axis] + step, *best[axis + 1 :])
+                    # A margin, so that rounding decides nothing.
+                    if not score(beside) > score(best) + 1e-4 * abs(score(best)):
+                        break
+                    best, moved = beside, True
+    tried = [best, *sorted(scores.keys() - {best})]
+    return [{**named(places), "score": scores.get(places)} for places in tried]
+
+
+def untried(choices: dict[str, list[Any]]) -> list[Row]:
+    """Where the search would start."""
+    return [{**{name: some[len(some) // 2] for name, some in choices.items()}, "score": None}]
+
+
+def too_few(rows: int) -> bool:
+    return rows < 3 * FOLDS
+
+
+def validated(
+    settings: FitSettings,
+    name: str,
+    task: Task[Any, Any, list[Row]],
+    shared: object,
+    part: object,
+    job: Job,
+) -> tuple[FitSettings, tuple[Row, ...]]:
+    """The settings with the choices of `task`, which are kept under `name`; and all that it tried."""
+    if not job.scratch.has(name):
+        text = json.dumps(job.ask(task, shared, part))
+        job.scratch.save(name, {"rows": np.array([text], "S")})
+    rows = json.loads(job.scratch.load(name)["rows"][0])
+    return chosen(settings, rows), tuple(rows)
+
+
+def chosen(settings: FitSettings, rows: Sequence[Row]) -> FitSettings:
+    """The settings with the first row's choices, which the user is told."""
+    choices: dict[str, Any] = {key: value for key, value in rows[0].items() if key != "score"}
+    options = " ".join(f"--{key} {value:g}" for key, value in choices.items())
+    if rows[0]["score"] is not None:
+        log.info("validation on the training frames chose %s", options)
+    elif choices:
+        log.info("using %s, without validation", options)
+    return replace(settings, **choices)

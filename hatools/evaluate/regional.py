@@ -1,0 +1,165 @@
+"""Maps of a score in each searchlight or parcel, with or without a model of its own in each."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from hatools.align import validation
+from hatools.align.algebra import Rows
+from hatools.align.cohort import check_subject, training_runs
+from hatools.align.components import aligned_afresh, validate_components
+from hatools.align.features import extract
+from hatools.align.methods import METHODS
+from hatools.align.methods.base import Components
+from hatools.align.settings import settled
+from hatools.errors import HatoolsError, listing
+from hatools.names import names_run
+from hatools.notices import progress
+from hatools.parallel import in_order
+from hatools.resources import require_memory
+from hatools.scan import Frames, Scan
+from hatools.space import atlas as atlases
+from hatools.space.atlas import Atlas
+from hatools.space.geometry import Meshes, patches
+from hatools.space.layout import Columns, Space, column_names
+from hatools.space.matching import matching
+from hatools.space.neighbourhoods import disjoint, searchlights, settled_spacing
+from hatools.transform import FitSettings, Plan
+
+Score = Callable[[list[np.ndarray]], float]
+"""From each subject's held-out rows x columns in one neighbourhood."""
+
+
+@dataclass(frozen=True)
+class Mapping:
+    scheme: str = "searchlight"
+    radius: float = 5.0
+    spacing: float | None = None
+    atlas: Atlas | None = None
+    meshes: Meshes = field(default_factory=dict)
+    dense: bool = False
+    """Whether a parcel's score goes on each of its columns."""
+    model: FitSettings | None = None
+    """The component method to fit in each neighbourhood."""
+    train: Sequence[str] = ()
+
+    def held_out(self, scans: Iterable[Scan]) -> Iterable[Scan]:
+        if not self.train:
+            return scans
+        return [s for s in scans if not any(names_run(selector, s.run) for selector in self.train)]
+
+
+@dataclass(frozen=True, eq=False)
+class Regions:
+    """Groups of columns, and for each column of `space` the group whose score it shows."""
+
+    members: list[np.ndarray]
+    space: Space
+    shown: np.ndarray
+
+    def scan(self, maps: dict[str, np.ndarray], like: Scan, name: str) -> Scan:
+        values = np.array([np.append(m, np.nan)[self.shown] for m in maps.values()], np.float32)
+        frames = Frames.whole(len(maps))
+        return Scan(
+            "group",
+            name,
+            self.space,
+            frames,
+            values.view,
+            "maps",
+            map_names=tuple(maps),
+            history=like.history,
+        )
+
+
+def regions_of(scan: Scan, mapping: Mapping) -> Regions:
+    space = scan.space
+    shown = np.full(space.size, -1)
+    if mapping.scheme == "searchlight":
+        spacing = settled_spacing(mapping.radius, mapping.spacing)
+        with matching(scan):
+            discs = searchlights(patches(space, mapping.meshes), mapping.radius, spacing)
+        # A column shows the searchlight with the nearest centre, which gives it the most weight.
+        order = discs.weights.argsort(kind="stable")
+        shown[discs.members.values[order]] = discs.members.owners[order]
+        return Regions(list(discs.members), space, shown)
+    members, parcels = parcels_of(scan, mapping.atlas)
+    if not mapping.dense:
+        return Regions(members, parcels, np.arange(len(members)))
+    for number, columns in enumerate(members):
+        shown[columns] = number
+    return Regions(members, space, shown)
+
+
+def parcels_of(scan: Scan, atlas: Atlas | None) -> tuple[list[np.ndarray], Space]:
+    """Each parcel's columns, and the parcels. Components are grouped by their names, `PARCEL:cN`."""
+    prefixes = [name.rpartition(":")[0] for name in column_names(scan.space)]
+    if prefixes and all(prefixes) and isinstance(scan.space, Columns):
+        place = {name: number for number, name in enumerate(dict.fromkeys(prefixes))}
+        labels = np.array([place[name] for name in prefixes])
+        members = atlases.group_by_label(np.arange(len(labels)), labels, len(place))
+        return members, Columns(len(place), tuple(place))
+    atlas = atlas or atlases.built_in("glasser")
+    with matching(scan, f"the atlas {atlas.name}"):
+        found = atlases.assign(atlas, scan.space)
+    return found.members, found.parcels
+
+
+class LocalModels:
+    """A component method fitted in each neighbourhood apart (Zhang et al. 2016, for SRM)."""
+
+    def __init__(self, scans: Sequence[Scan], mapping: Mapping, regions: Regions) -> None:
+        assert mapping.model is not None
+        settings = settled(replace(mapping.model, features="response"))
+        method = METHODS[settings.method]
+        assert issubclass(method, Components)
+        cohort = list(training_runs(sorted(scans, key=lambda scan: scan.sort_key), mapping.train))
+        first, space = cohort[0], cohort[0][0].space
+        size = len(cohort) * space.size * sum(len(scan.frames) for scan in first)
+        require_memory(5 * size, "holding every subject's training runs", "Use fewer columns.")
+        plan, stretches = (
+            Plan(space, disjoint([np.arange(space.size)]), None),
+            [s.stretch for s in first],
+        )
+        self.features = {}
+        for runs in cohort:
+            check_subject(runs, plan, stretches, str(first[0]))
+            self.features[runs[0].subject] = extract(runs, plan).values
+        filled = [columns for columns in regions.members if len(columns)]
+        subjects = validation.spread(list(self.features))
+        sample = [self.rows(subjects, columns) for columns in validation.spread(filled, 6)]
+        self.method = method
+        self.settings = validation.chosen(
+            settings, validate_components(method, sample, settings, "cpu")
+        )
+
+    def rows(self, subjects: Sequence[str], columns: np.ndarray) -> list[Rows]:
+        return [Rows.of(self.features[subject][columns].T) for subject in subjects]
+
+    def aligned(
+        self, subjects: Sequence[str], columns: np.ndarray, held: list[np.ndarray]
+    ) -> list[np.ndarray]:
+        model = self.method(self.rows(subjects, columns))
+        return [own for (own,) in aligned_afresh(model, self.settings, [[x] for x in held])]
+
+
+def scores_by_region(
+    regions: Regions,
+    subjects: Sequence[str],
+    held: Sequence[np.ndarray],
+    score: Score,
+    models: LocalModels | None,
+) -> np.ndarray:
+    """`held` is each subject's rows x columns."""
+    if models and (lacking := set(subjects) - set(models.features)):
+        raise HatoolsError(f"{listing(sorted(lacking))} lack the training runs.")
+
+    def one(columns: np.ndarray) -> float:
+        local = [own[:, columns] for own in held]
+        if not any(own.any() for own in local):
+            return np.nan
+        return score(models.aligned(subjects, columns, local) if models else local)
+
+    scores = in_order(one, regions.members)
+    return np.array(list(progress(scores, "Neighbourhoods", len(regions.members))))

@@ -1,0 +1,191 @@
+"""Frames' labels, from a table with a row for each frame or from BIDS events."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from hatools.errors import HatoolsError, UsageError, listing
+from hatools.io.naming import file_for
+from hatools.io.tables import Table, read_lines, read_table
+from hatools.labels import Event, Labels
+from hatools.names import names_run, run_key, subject_key
+from hatools.notices import tally
+from hatools.scan import Scan
+
+_LABEL = ("label", "labels", "condition", "trial_type", "class", "category", "targets")
+_SUBJECT = ("subject", "participant_id", "subject_id")
+_RUN = ("run", "runs", "chunk", "chunks")
+
+
+@dataclass
+class _Spelling:
+    """One spelling for each class: `Face` is `face`, and a spreadsheet's `1.0` is `1`."""
+
+    ignored: Sequence[str] = ()
+    seen: dict[str, str] = field(default_factory=dict)
+
+    def __call__(self, cells: Sequence[str]) -> np.ndarray:
+        ignored = {self._plain(name).casefold() for name in self.ignored}
+        names = (self.seen.setdefault(name.casefold(), name) for name in map(self._plain, cells))
+        return np.array(["" if name.casefold() in ignored else name for name in names], object)
+
+    @staticmethod
+    def _plain(cell: str) -> str:
+        return re.sub(r"^(-?\d+)[.,]0+$", r"\1", " ".join(cell.split()))
+
+    def require_ignored(self, path: Path) -> None:
+        for name in self.ignored:
+            if self._plain(name).casefold() not in self.seen:
+                known = listing(filter(None, self.seen.values()), 12)
+                raise HatoolsError(f"{path}: has no label '{name}' to ignore. There are: {known}.")
+
+
+class LabelTable:
+    """A `label` column with a row for each frame, and optionally `subject`, `run` and `site`."""
+
+    def __init__(self, path: Path, ignored: Sequence[str] = ()) -> None:
+        self.path, self.files = path, [path]
+        table, spelling = _read_labels(path), _Spelling(ignored)
+        self.names = spelling(table.text(table.require(*_LABEL)))
+        spelling.require_ignored(path)
+        self.subjects, self.runs, self.sites = (
+            _filled(table, column) if (column := table.find(*names)) else None
+            for names in (_SUBJECT, _RUN, ("site",))
+        )
+        column = table.find("frame")
+        self.order = table.numbers(column) if column else None
+        self.by_subject: dict[str, list[int]] = {}
+        for row, subject in enumerate(() if self.subjects is None else self.subjects):
+            self.by_subject.setdefault(subject_key(subject), []).append(row)
+
+    def __call__(self, scan: Scan) -> Labels:
+        rows, parts = np.arange(len(self.names)), None
+        if self.subjects is not None:
+            if subject_key(scan.subject) not in self.by_subject:
+                raise HatoolsError(
+                    f"{self.path}: has no rows for subject {scan.subject}, only for "
+                    f"{listing(dict.fromkeys(self.subjects))}."
+                )
+            rows = np.array(self.by_subject[subject_key(scan.subject)])
+        if self.runs is not None:
+            keys = [_run_key(run) for run in self.runs[rows]]
+            own = self._run_of(scan, set(keys), len(rows))
+            if own is None:
+                parts = np.unique(["_".join(key) for key in keys], return_inverse=True)[1]
+            elif own not in keys:
+                tally("scans without labels", 1, str(scan))
+                return Labels(np.full(len(scan.frames), "", object))
+            else:
+                rows = rows[[key == own for key in keys]]
+        if self.order is not None and parts is None:
+            rows = rows[self.order[rows].argsort(kind="stable")]
+        chosen = self._frames(scan, len(rows))
+        site = "" if self.sites is None else self.sites[rows[0]].casefold()
+        return Labels(self.names[rows][chosen], None if parts is None else parts[chosen], site)
+
+    def _run_of(self, scan: Scan, keys: set[tuple[str, ...]], rows: int) -> tuple[str, ...] | None:
+        """The table's name for the scan's run; `None` if its runs are the parts of this scan."""
+        if len(keys) > 1 and rows == scan.frames.length:
+            exact = _run_key(scan.run)
+            numbered = any(word.startswith("run-") for word in exact)
+            if not numbered or exact not in keys:
+                return None
+        if _run_key(scan.run) in keys:
+            return _run_key(scan.run)
+        found = [key for key in sorted(keys) if names_run("_".join(key), scan.run)]
+        if len(found) > 1:
+            names = listing("_".join(key) for key in found)
+            raise HatoolsError(f"{self.path}: the runs {names} all name {scan}. Use full names.")
+        return found[0] if found else _run_key(scan.run)
+
+    def _frames(self, scan: Scan, rows: int) -> np.ndarray:
+        """Rows may stand for the frames of the whole run, or for those that the scan has kept."""
+        if rows == scan.frames.length:
+            return scan.frames.numbers
+        if rows == len(scan.frames):
+            return np.arange(rows)
+        raise HatoolsError(
+            f"{self.path}: has {rows} rows for {scan}, which has {scan.frames.length} frames. "
+            "Give every frame a row, with n/a for no label, and several runs a run column."
+        )
+
+
+def _run_key(run: str) -> tuple[str, ...]:
+    """A bare number is BIDS's `run-N`."""
+    return run_key(re.sub(r"^(?:run[ _]?)?(\d+)(?:[.,]0+)?$", r"run-\1", run, flags=re.IGNORECASE))
+
+
+def _filled(table: Table, column: str) -> np.ndarray:
+    cells = table.text(column)
+    if "" in cells:
+        raise table.bad_cell(column, cells.index(""), "expected a name")
+    return np.array(cells, object)
+
+
+def _read_labels(path: Path) -> Table:
+    table = read_table(path, _LABEL, labels=True)
+    top = read_lines(path, _LABEL).cells(0)
+    # PyMVPA's attributes files have no header: a label and a run number on each line.
+    if not table.find(*_LABEL) and len(top) == 2 and top[1].isdigit():
+        return read_table(path, names=("label", "run"), labels=True)
+    return table
+
+
+@dataclass(frozen=True)
+class EventFiles:
+    """BIDS events. A frame takes the label of the event that was under way `lag` seconds before."""
+
+    pattern: str
+    ignored: Sequence[str] = ()
+    lag: float = 5.0
+    step: float | None = None
+    """For scans that do not say how far apart their frames are."""
+    files: list[Path] = field(default_factory=list)
+    """Those read so far."""
+
+    @cached_property
+    def _spelling(self) -> _Spelling:
+        return _Spelling(self.ignored)
+
+    def __call__(self, scan: Scan) -> Labels:
+        step = scan.step or self.step
+        if not step or scan.unit != "SECOND":
+            raise UsageError(f"{scan}: does not say how many seconds a frame takes. Give --tr.")
+        if self.step and abs(step - self.step) > 1e-3 * step:
+            raise HatoolsError(f"{scan}: has a frame every {step:g} s, against --tr {self.step:g}.")
+        self.files.append(path := file_for(self.pattern, scan))
+        table = read_table(path, ("onset",), labels=True)
+        onsets, durations = (table.numbers(table.require(name)) for name in ("onset", "duration"))
+        names = self._spelling(table.text(table.require("trial_type", *_LABEL)))
+        for row in np.flatnonzero((names != "") & (~np.isfinite(onsets) | (durations < 0))):
+            column = table.require("duration" if np.isfinite(onsets[row]) else "onset")
+            raise table.bad_cell(column, row, "expected a time in seconds")
+        events = tuple(
+            Event(name, (onset - scan.onset) / step, np.nan_to_num(duration) / step)
+            for name, onset, duration in zip(names, onsets, durations, strict=True)
+            if name
+        )
+        if 2 * sum(event.onset >= scan.frames.length for event in events) > len(events):
+            raise HatoolsError(
+                f"{path}: most events start after the end of {scan}, at "
+                f"{scan.frames.length * step:g} s. Onsets must be in seconds."
+            )
+        return replace(_frames_of(events, self.lag / step, scan), events=events)
+
+
+def _frames_of(events: Sequence[Event], lag: float, scan: Scan) -> Labels:
+    names = np.full(scan.frames.length, "", object)
+    mixed, frames = np.zeros(len(names), bool), np.arange(len(names))
+    for name, onset, duration in events:
+        # An event shorter than a frame takes the frame nearest to its middle.
+        start = onset + lag - max(1 - duration, 0) / 2 - 1e-6
+        during = (frames >= start) & (frames < start + max(duration, 1))
+        mixed |= during & (names != "") & (names != name)
+        names[during] = name
+    names[mixed] = ""
+    tally("frames left out for having two labels", int(mixed.sum()), str(scan))
+    return Labels(names[scan.frames.numbers])

@@ -1,0 +1,68 @@
+"""A fit's working folder: who may use it, and when it is kept."""
+
+import errno
+import fcntl
+import hashlib
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from hatools.align.scratch import Scratch
+from hatools.errors import HatoolsError
+from hatools.io.atomic import writing
+from hatools.notices import log
+
+# After an error, work that took less than this is not worth a folder left behind.
+_WORTH_KEEPING_SECONDS = 60
+
+
+def working_path(output: Path, parent: Path | None) -> Path:
+    """`OUTPUT.partial/`, or a folder under `parent`."""
+    if parent is None:
+        return output.with_name(f"{output.name}.partial")
+    # Outputs with one name in different folders may share a scratch disk.
+    tag = hashlib.sha256(os.fsencode(output.absolute())).hexdigest()[:8]
+    return parent / f"{output.name}.{tag}.partial"
+
+
+@contextmanager
+def working_folder(output: Path, parent: Path | None) -> Iterator[Scratch]:
+    """The folder for `output`, removed on success and kept if there is work to resume."""
+    folder, start = working_path(output, parent), time.monotonic()
+    if not output.absolute().parent.is_dir():
+        raise HatoolsError(f"{output}: cannot be written: there is no folder {output.parent}.")
+    with writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        with _locked(folder / "lock"):
+            scratch = Scratch(folder)
+            keep = bool(scratch.files())
+            try:
+                with scratch:
+                    yield scratch
+                keep = False
+            except BaseException as error:
+                stopped = not isinstance(error, HatoolsError)
+                keep = keep or stopped or time.monotonic() - start > _WORTH_KEEPING_SECONDS
+                raise
+            finally:
+                if keep and scratch.files():
+                    log.info("%s is kept. Run the same command again to carry on", folder)
+                else:
+                    scratch.keep_only(())
+                    (folder / "lock").unlink(missing_ok=True)
+                    with suppress(OSError):
+                        folder.rmdir()
+
+
+@contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    with path.open("a") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:
+            # Any other error is a file system without locks, as clusters often have.
+            if error.errno in (errno.EAGAIN, errno.EACCES):
+                raise HatoolsError(f"{path.parent}: another ha-fit is working here.") from None
+        yield

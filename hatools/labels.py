@@ -1,0 +1,50 @@
+"""What each frame of a task shows."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from hatools.names import natural_order
+from hatools.scan import Scan
+
+UNLABELLED = -1
+
+
+class Event(NamedTuple):
+    """Times are in frames from the run's frame 0."""
+
+    name: str
+    onset: float
+    duration: float
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """One scan's labels. The arrays have an entry for each of its rows."""
+
+    names: np.ndarray
+    """Text, empty where a frame has no label."""
+    runs: np.ndarray | None = None
+    """A number for each acquisition, where the scan joins several."""
+    site: str = ""
+    events: tuple[Event, ...] = ()
+    """When things happened, if the labels came from events."""
+
+    def numbered(self, classes: tuple[str, ...]) -> np.ndarray:
+        return numbered(self.names, classes)
+
+
+Labeller = Callable[[Scan], Labels]
+
+
+def classes_in(names: Iterable[np.ndarray]) -> tuple[str, ...]:
+    found = {name for some in names for name in some.tolist()} - {""}
+    return tuple(sorted(sorted(found), key=natural_order))
+
+
+def numbered(names: np.ndarray, classes: tuple[str, ...]) -> np.ndarray:
+    """Each name's place among `classes`, in any letter case, or `UNLABELLED`."""
+    places = {name.casefold(): place for place, name in enumerate(classes)}
+    return np.array([places.get(name.casefold(), UNLABELLED) for name in names.tolist()], int)
