@@ -69,7 +69,7 @@ def pymvpa() -> Iterator[Result]:
 
 
 def template() -> Iterator[Result]:
-    path, known, new = WORK / "template.h5", inputs.movie()[:4], inputs.movie()[4:]
+    path, known, new = WORK / "template.h5", inputs.movie()[:4], inputs.movie()[4:8]
     settings = "--features", "response", "--structures", "cortex", "--spacing", 0
     run(["ha-fit", *settings, *known, "-o", path])
     np.save(WORK / "template.npy", api.template_of(api.read_transforms(path)))
@@ -100,6 +100,29 @@ def parcels() -> Iterator[Result]:
     ours = cortical_fit("--scheme", "parcels")
     theirs = run([PYTHON, SCRIPTS / "with_fmralign.py", WORK, *inputs.rest("Rest1")])
     yield Result("--scheme parcels", "fmralign", ours, theirs, 3)
+
+
+def regularized() -> Iterator[Result]:
+    ours = cortical_fit("--method", "regularized")
+    yield Result("--method regularized", "the default", ours, cortical_fit(), 0.5)
+
+
+def srm() -> Iterator[Result]:
+    warm(runs := inputs.movie())
+    settings = "--method", "srm", "--features", "response", "--structures", "cortex"
+    ours = best(["ha-fit", *settings, "--components", 50, *runs, "-o", XFM])
+    theirs = best([PYTHON, SCRIPTS / "with_brainiak.py", 50, *runs])
+    yield Result("--method srm --components 50, cortex, 10 subjects", "BrainIAK", ours, theirs, 3)
+
+
+def transport() -> Iterator[Result]:
+    folder, runs = inputs.small_film()
+    settings = "--method", "ot", "--features", "response", "--scheme", "parcels", "--train", "run-1"
+    ours = best(["ha-fit", *settings, *runs, "-o", XFM])
+    theirs = run([PYTHON, SCRIPTS / "with_fmralign_ot.py", folder]).as_printed()
+    both = api.apply(api.read(runs), api.read_transforms(XFM)), api.read(folder.glob("*_peer.npy"))
+    scores = " against ".join("{isc:.3f}, {matching:.1%}".format(**api.isc(s)[0]) for s in both)
+    yield Result(f"--method ot, 30 parcels (ISC, matching: {scores})", "fmralign", ours, theirs, 2)
 
 
 def apply() -> Iterator[Result]:
@@ -195,6 +218,9 @@ JOBS = (
     template,
     radius,
     parcels,
+    regularized,
+    srm,
+    transport,
     apply,
     parcellate,
     statistics,

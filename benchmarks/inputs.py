@@ -33,7 +33,19 @@ def rest(run: str = "") -> list[str]:
 
 
 def movie() -> list[str]:
-    return simulated("movie", "--time-locked", "--runs", "1", "--subjects", "8")
+    return simulated("movie", "--time-locked", "--runs", "1", "--subjects", "10")
+
+
+def small_film() -> tuple[Path, list[str]]:
+    """Two noisy runs of six subjects on 30 Glasser parcels, whose labels are saved beside them."""
+    labels = np.load(hcp.data_file("mmp_1.0.npz"))["map_all"][: hcp.cortex().size]
+    keep, like = labels % 12 == 0, WORK / "like.dscalar.nii"
+    values = np.zeros((1, keep.sum()), np.float32)
+    api.write([Scan("like", "", hcp.cortex().subset(keep), Frames.whole(1), values.view, "maps", map_names=("",))], like)
+    options = "--like", str(like), "--time-locked", "--subjects", "6", "--frames", "400", "--noise", "8"
+    runs = simulated("small-film", *options)
+    np.save(WORK / "small-film/parcels.npy", labels[keep] // 12)
+    return WORK / "small-film", runs
 
 
 def glasser() -> Path:

@@ -22,7 +22,7 @@ def segment_scores(
     scores = products[:count, :count].copy()
     for lag in range(1, window):
         scores += products[lag : lag + count, lag : lag + count]
-    size = window * max(np.count_nonzero(own.any(axis=1)), 1)
+    size = window * max(int(own.any(axis=1).sum()), 1)
     own_sums, sums = windowed(own.sum(axis=0)), windowed(others.sum(axis=0))
     spread = windowed(np.einsum("cf,cf->f", others, others)) - sums**2 / size
     scores -= np.outer((own_sums / size).astype(scores.dtype), sums.astype(scores.dtype))

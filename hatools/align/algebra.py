@@ -98,14 +98,23 @@ def gram(values: np.ndarray) -> np.ndarray:
 
 
 def reduced(values: np.ndarray) -> np.ndarray:
-    """The same rows in an orthonormal basis of their own span, so with no more columns than rows."""
+    """The same rows in an orthonormal basis of their own span, so with no more columns than rows.
+
+    The mean over the new columns follows the mean over the old, which SRM starts from.
+    """
+    from scipy.linalg import solve_triangular
     from scipy.linalg.lapack import dpstrf
 
     products = gram(values)
     factor, order, rank, _ = dpstrf(products, tol=1e-6 * products.diagonal().max(), lower=True)
-    result = np.zeros((len(values), max(rank, 1)), np.float32)
-    result[order - 1, :rank] = np.tril(factor)[:, :rank]
-    return result
+    if not rank:
+        return np.zeros((len(values), 1), np.float32)
+    factor, sums = np.tril(factor)[:, :rank], values @ np.ones(values.shape[1], values.dtype)
+    along = solve_triangular(factor[:rank], sums[order[:rank] - 1], lower=True)
+    # The reflection that swaps that direction with the direction of all ones.
+    mirror = along / (np.linalg.norm(along) or 1) - rank**-0.5
+    factor -= np.outer(factor @ mirror, mirror * 2 / (mirror @ mirror or 1))
+    return factor[order.argsort()].astype(np.float32)
 
 
 def thin_polar(matrix: np.ndarray) -> np.ndarray:

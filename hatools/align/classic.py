@@ -18,7 +18,6 @@ from hatools.align.passes import Aligner, tiling_of
 from hatools.align.polar import add_to_diagonal, polar
 from hatools.align.reading import Member
 from hatools.align.scratch import Scratch
-from hatools.names import natural_order, subject_key
 from hatools.parallel import chunks, in_order
 from hatools.transform import Arrays, FitSettings, Plan
 
@@ -32,8 +31,6 @@ RowReader = Callable[[np.ndarray], np.ndarray]
 def fit_classic(
     members: Sequence[Member], plan: Plan, settings: FitSettings, key: str, job: Job
 ) -> Outcome:
-    # The published algorithm depends on the order of subjects.
-    members = sorted(members, key=lambda member: natural_order(subject_key(member.subject)))
     rows = members[0].stored(job.scratch)["values"].shape[1]
     # With no limit on rows, no region is solved in a subspace.
     aligner = Aligner(plan, len(plan.columns), settings, partial(choose_device, "cpu"))

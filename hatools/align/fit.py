@@ -24,7 +24,7 @@ from hatools.align.scratch import Scratch
 from hatools.align.selection import require_enough
 from hatools.align.settings import settled
 from hatools.errors import HatoolsError, UsageError
-from hatools.names import subject_key
+from hatools.names import natural_order, subject_key
 from hatools.notices import log
 from hatools.scan import Scan
 from hatools.space.layout import digest
@@ -58,12 +58,15 @@ def fit(scans: Iterable[Scan], settings: FitSettings, anatomy: Anatomy, job: Job
     the same inputs and settings left there is not done again.
     """
     reading, first, cohort = plan_fit(scans, settings, anatomy, job)
-    settings, plan, extra, kept = reading.settings, reading.plan, {}, []
+    settings, plan = reading.settings, reading.plan
+    extra: Arrays = {}
+    kept: list[str] = []
     if settings.refine_targets:
         assert isinstance(cohort, list), "refined targets read every scan several times"
         reading, extra["targets/data"], kept = _refine_targets(cohort, reading, job)
     intake = Intake(cohort, reading, job)
     members, key = _take_in(intake, kept)
+    members.sort(key=lambda member: natural_order(subject_key(member.subject)))
     _check_cohort(reading, len(members), first[0].subject)
     if settings.classic:
         outcome = fit_classic(members, plan, settings, key, job)

@@ -135,7 +135,7 @@ def fit_regions(
     scratch = job.scratch
     classes = _classes(members, template)
     work = _Work(
-        key, plan, settings, members, classes, job.device, None, template and template.load
+        key, plan, settings, members, classes, job.device, None, template.load if template else None
     )
     if settings.select_features and work.method.matched and not template:
         group = add_up(Source(f"{key}.first"), members, job)
@@ -258,7 +258,7 @@ def _build(work: _Work, scratch: Scratch, regions: slice) -> Iterator[None]:
             return {}
         model = work.method(work.subjects(scratch, work.members, region), work.device)
         return nested(
-            f"regions/{region}", build(model, work.settings, frozen and frozen[str(region)])
+            f"regions/{region}", build(model, work.settings, frozen[str(region)] if frozen else None)
         )
 
     if not scratch.has(name):

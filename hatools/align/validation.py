@@ -1,8 +1,8 @@
 """Choosing a penalty and a number of components from the training rows alone.
 
-Each of four contiguous blocks is held out in turn. The score is how far a held-out segment's match
-with the other subjects stands above its rivals, in their standard deviations. Unlike a correlation
-it gains nothing from smoothing, and unlike an accuracy it never saturates.
+Each of four contiguous blocks is held out in turn. The score is the mean reciprocal rank of a held-out
+segment's match with the other subjects, among its rivals. Unlike a correlation, it gains nothing from
+smoothing. A little of the match's margin is added, which decides where all ranks are first.
 """
 
 import json
@@ -27,6 +27,7 @@ T = TypeVar("T")
 FOLDS = 4
 _SUBJECTS = 10
 _WINDOW = 6
+_MARGIN_WEIGHT = 0.01
 
 Trial = Callable[[FitSettings], float]
 
@@ -59,12 +60,14 @@ def separation(aligned: Sequence[np.ndarray], window: int) -> float:
         among = scores * rivals
         mean = among.sum(axis=1) / counts
         variance = (np.vecdot(among, among) / counts - mean**2).mean()
-        margins.append((scores.diagonal() - mean).mean() / np.sqrt(max(variance, 1e-30)))
+        margin = (scores.diagonal() - mean).mean() / np.sqrt(max(variance, 1e-30))
+        ranks = 1 + np.count_nonzero((scores >= scores.diagonal()[:, None]) & rivals, axis=1)
+        margins.append((1 / ranks).mean() + _MARGIN_WEIGHT * margin)
     return float(np.mean(margins))
 
 
 def class_separation(fitted: Sequence[Rows], held: Sequence[Rows]) -> float:
-    """The same for labelled rows, whose rivals are the other subjects' means of the other classes."""
+    """For labelled rows: the margin of the other subjects' mean of the true class over the rest."""
     means = [rows.class_means(rows.values) for rows in fitted]
     total, margins = len(means) * mean_of(means), []
     for own, rows in zip(means, held, strict=True):
@@ -81,7 +84,7 @@ def class_separation(fitted: Sequence[Rows], held: Sequence[Rows]) -> float:
 def open_choices(settings: FitSettings, method: type[Method], most: int) -> dict[str, list[Any]]:
     """The candidates for each setting that was left open. `most` limits the components."""
     counts = sorted({min(count, most) for count in method.components})
-    candidates = {"penalty": list(method.penalties), "components": counts}
+    candidates: dict[str, list[Any]] = {"penalty": list(method.penalties), "components": counts}
     return {n: some for n, some in candidates.items() if some and getattr(settings, n) is None}
 
 

@@ -18,7 +18,7 @@ from hatools.errors import UsageError
         ),
         (
             "Where the information is, by searchlight SRM",
-            "ha-decode --labels task/labels.tsv task/*.nii --map srm.dscalar.nii --radius 10 --method srm --train run-1",
+            "ha-decode --labels task/labels.tsv task/*.nii --map a.dscalar.nii --radius 10 --method srm --train run-1",
         ),
     ],
 )

@@ -94,7 +94,7 @@ class Blended(Method):
 class Components(Method):
     """A map from one region's columns to fewer components. An instance has the region's data."""
 
-    components = (2, 3, 5, 7, 10, 15, 20, 30, 50, 70, 100, 150)
+    components: ClassVar[Sequence[int]] = (2, 3, 5, 7, 10, 15, 20, 30, 50, 70, 100, 150)
     reducible: ClassVar[bool] = True
     """Whether `build` gives the same for any orthonormal basis of each subject's columns."""
     shared: ClassVar[Sequence[str]] = ()

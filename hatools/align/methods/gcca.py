@@ -29,14 +29,13 @@ class GeneralisedCca(Components):
         explained, responses = self.canonical(settings.penalty, settings.components or 1)
         # Weighting makes the last, noisiest responses harmless. Z-scoring would undo it, so the
         # responses are then turned until each output has its share of all of them.
-        weighted = responses * np.maximum(explained, 0) ** WEIGHT * np.sqrt(len(responses))
+        weighted = responses * np.maximum(explained, 0) * np.sqrt(len(responses))
         return {"shared": weighted @ _hartley(len(explained))}
 
     def align(self, rows: Rows, template: Arrays, settings: FitSettings) -> Arrays:
         return {"weights": rows.ridge(template["shared"], settings.penalty)}
 
 
-WEIGHT = 0.5
 
 
 def _hartley(size: int) -> np.ndarray:

@@ -13,7 +13,7 @@ from hatools.align.polar import square_roots
 
 
 class Regularized(Blended):
-    penalties = (0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100)
+    penalties = (0.0001, 0.001, 0.01, 0.1, 1, 10, 100)
     keeps_scale = False
 
     def needs(self, draft: bool) -> Sequence[str]:

@@ -1,27 +1,28 @@
 """Ridge hyperalignment (Feilong et al. 2023): local regression, which can stretch as well as turn.
 
-Regression shrinks its output, so the template is built by rotations and then left as it is.
+Regression shrinks its output, so the early passes build the template and the last leaves it as it
+is. They are regularised hyperalignment's: on a film, its whitened template matched nearly twice as
+many held-out segments as the published one of principal components.
 """
 
 from collections.abc import Sequence
 
 from hatools.align.device import Array
-from hatools.align.methods.base import Blended, Local
-from hatools.align.methods.procrustes import procrustes
+from hatools.align.methods.base import Local
+from hatools.align.methods.regularized import Regularized
 from hatools.align.polar import add_to_diagonal, diagonals
 
 
-class Ridge(Blended):
-    penalties = (0.001, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30)
-    keeps_the_rest = keeps_scale = renews_template = False
+class Ridge(Regularized):
+    keeps_the_rest = renews_template = False
 
     def needs(self, draft: bool) -> Sequence[str]:
-        return ("cross",) if draft else ("cross", "gram", "target_gram")
+        return ("cross", "gram") if draft else ("cross", "gram", "target_gram")
 
     def solve(self, local: Local) -> list[Array]:
         products = local.products
         if local.draft:
-            return [procrustes(products["cross"], local.device, draft=True)]
+            return super().solve(local)
         return [
             self._regress(products["gram"], products["cross"].mT, local),
             self._regress(products["target_gram"], products["cross"], local),

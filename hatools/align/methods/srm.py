@@ -1,8 +1,10 @@
 """The shared response model (Chen et al. 2015): `X = G R' + noise`, with orthonormal `R`."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from hatools.align.algebra import Rows, consensus, thin_polar
+from hatools.align.algebra import Rows, consensus, mean_of
 from hatools.align.methods.base import Components
 from hatools.transform import Arrays, FitSettings
 
@@ -11,14 +13,21 @@ class DeterministicSrm(Components):
     passes = 10
     rotates = True
 
-    def start(self, settings: FitSettings) -> np.ndarray:
-        """A random shared response, which unlike random maps owes nothing to subjects' order."""
-        shape = len(self.subjects[0].values), settings.components or 1
-        return thin_polar(np.random.default_rng(settings.seed).standard_normal(shape))
+    def starts(self, settings: FitSettings) -> Iterator[np.ndarray]:
+        """Each subject's data through a random map of positive weights.
+
+        The start decides how the components are turned, and so what z-scoring does to them. These
+        are the draws that BrainIAK makes from the same seed, so its results can be reproduced.
+        """
+        seeds = np.random.RandomState(settings.seed % 2**32)
+        for rows in self.subjects:
+            size, count = rows.values.shape[1], settings.components or 1
+            draws = np.random.RandomState(seeds.randint(2**32)).random_sample((max(size, count), count))
+            yield rows.values @ np.linalg.qr(draws)[0][:size]
 
     def build(self, settings: FitSettings) -> Arrays:
-        shared = consensus(self.subjects, self.start(settings), _aligned, settings.passes)
-        return {"shared": shared}
+        start = mean_of(self.starts(settings))
+        return {"shared": consensus(self.subjects, start, _aligned, settings.passes - 1)}
 
     def align(self, rows: Rows, template: Arrays, settings: FitSettings) -> Arrays:
         return {"weights": rows.rotation(template["shared"].astype(np.float32))}
@@ -32,17 +41,17 @@ class ProbabilisticSrm(DeterministicSrm):
     """Expectation-maximisation, with a noise variance for each subject."""
 
     def build(self, settings: FitSettings) -> Arrays:
-        shared = self.start(settings)
-        frames, identity = len(shared), np.eye(shared.shape[1])
-        covariance, noise = identity, np.ones(len(self.subjects))
+        frames, identity = len(self.subjects[0].values), np.eye(settings.components or 1)
+        shared, covariance, noise = np.zeros(0), identity, np.ones(len(self.subjects))
+        weighted = len(self.subjects) * mean_of(self.starts(settings))
         for step in range(settings.passes):
-            weighted = np.zeros_like(shared)
-            for number, rows in enumerate(self.subjects):
-                aligned = _aligned(rows, shared)
-                if step:
+            if step:
+                weighted = np.zeros_like(shared)
+                for number, rows in enumerate(self.subjects):
+                    aligned = _aligned(rows, shared)
                     left = rows.power - 2 * np.vdot(aligned, shared) + frames * covariance.trace()
                     noise[number] = max(left / (frames * rows.width), 1e-6)
-                weighted += aligned / noise[number]
+                    weighted += aligned / noise[number]
             posterior = np.linalg.solve(identity + (1 / noise).sum() * covariance, covariance)
             shared = weighted @ posterior
             covariance = posterior + shared.T @ shared / frames
