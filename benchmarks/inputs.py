@@ -36,13 +36,28 @@ def movie() -> list[str]:
     return simulated("movie", "--time-locked", "--runs", "1", "--subjects", "10")
 
 
+def like(keep: np.ndarray) -> Path:
+    """A file with some of the cortex's vertices, for `ha-simulate --like`."""
+    path, values = WORK / "like.dtseries.nii", np.zeros((1, keep.sum()), np.float32)
+    api.write([Scan("like", "", hcp.cortex().subset(keep), Frames.whole(1), values.view)], path)
+    return path
+
+
 def small_film() -> tuple[Path, list[str]]:
     """Two noisy runs of six subjects on 30 Glasser parcels, whose labels are saved beside them."""
     labels = np.load(hcp.data_file("mmp_1.0.npz"))["map_all"][: hcp.cortex().size]
-    keep, like = labels % 12 == 0, WORK / "like.dscalar.nii"
-    values = np.zeros((1, keep.sum()), np.float32)
-    api.write([Scan("like", "", hcp.cortex().subset(keep), Frames.whole(1), values.view, "maps", map_names=("",))], like)
-    options = "--like", str(like), "--time-locked", "--subjects", "6", "--frames", "400", "--noise", "8"
+    keep = labels % 12 == 0
+    options = (
+        "--like",
+        str(like(keep)),
+        "--time-locked",
+        "--subjects",
+        "6",
+        "--frames",
+        "400",
+        "--noise",
+        "8",
+    )
     runs = simulated("small-film", *options)
     np.save(WORK / "small-film/parcels.npy", labels[keep] // 12)
     return WORK / "small-film", runs
@@ -99,8 +114,8 @@ def sparse_transforms(path: Path) -> list[str]:
     return paths
 
 
-def connectomes(subjects: int) -> tuple[str, str]:
-    """Four 360 x 360 connectomes a subject, and a table of traits, the first of which they predict."""
+def connectomes(subjects: int, runs: int = 4) -> tuple[str, str]:
+    """360 x 360 connectomes, and a table of traits, the first of which they predict."""
     path, table = WORK / f"connectomes-{subjects}.h5", WORK / f"traits-{subjects}.csv"
     if not path.exists():
         rng = np.random.default_rng(7)
@@ -110,7 +125,7 @@ def connectomes(subjects: int) -> tuple[str, str]:
         def scans():
             for subject, trait in enumerate(traits):
                 loadings = common + 0.1 * trait * change + 0.3 * rng.standard_normal(common.shape)
-                for run in range(4):
+                for run in range(runs):
                     series = rng.standard_normal((200, 12)) @ loadings.T
                     series = (series + 4 * rng.standard_normal(series.shape)).astype(np.float32)
                     yield Scan(

@@ -2,12 +2,15 @@
 
 import csv
 import os
+import shlex
 import shutil
 import sys
 from collections import defaultdict
+from glob import glob
 from timeit import repeat
 
 import inputs
+import numpy as np
 from inputs import WORK
 from timing import Timing, dense_rate, run, warm
 
@@ -15,9 +18,13 @@ from hatools import api
 from hatools.align.device import CPU
 from hatools.align.engine import TiledEngine
 from hatools.align.features import extract
-from hatools.align.methods.procrustes import procrustes
+from hatools.align.methods import METHODS
+from hatools.align.methods.base import Blended
+from hatools.align.methods.procrustes import Procrustes
 from hatools.align.plan import Anatomy, make_plan
+from hatools.align.settings import settled
 from hatools.resources import keep_freed_memory
+from hatools.space import hcp
 
 XFM = WORK / "xfm.h5"
 
@@ -71,11 +78,12 @@ def defaults() -> None:
 def kernel() -> None:
     """The kernel's rate, counting its cross-products and 32 products for each searchlight."""
     runs = api.read(inputs.rest("Rest1")[:2])
-    plan = make_plan(runs[0].space, 1200, api.FitSettings(structures="cortex"), Anatomy())
-    engine = TiledEngine(plan.neighbourhoods, procrustes, CPU)
+    settings = settled(api.FitSettings(structures="cortex"))
+    plan = make_plan(runs[0].space, 1200, settings, Anatomy())
+    engine = TiledEngine(plan.neighbourhoods, CPU)
     data, target = (extract([scan], plan).values for scan in runs)
     keep_freed_memory()
-    seconds = min(repeat(lambda: engine.fit(data, target), number=1))
+    seconds = min(repeat(lambda: engine.fit(data, target, Procrustes(settings)), number=1))
     cubes = sum(len(batch.members) * batch.members.shape[1] ** 3 for batch in engine.batches)
     rate = 2 * (32 * cubes + engine.form.size * data.shape[1]) / seconds / 1e9
     show(f"{seconds:.2f} s", f"{rate:.0f} GFLOP/s", f"dense: {dense_rate():.0f} GFLOP/s")
@@ -145,7 +153,53 @@ def study(subjects: int = 50) -> None:
     XFM.unlink()
 
 
+def cohorts() -> None:
+    """50 and 900 subjects on 2,000 vertices, with what --dry-run expected."""
+    like = inputs.like(np.arange(hcp.cortex().size) < 2000)
+    options = "--like", str(like), "--subjects", "900", "--frames", "200", "--runs", "1"
+    runs = inputs.simulated("many", *options)
+    for count in (50, 900):
+        warm(runs[:count])
+        expected = run(["ha-fit", "--dry-run", *runs[:count]]).printed[0].split()[-4:]
+        timing, size = run(["ha-fit", *runs[:count], "-o", XFM]), XFM.stat().st_size / 1e9
+        show(count, timing, f"{size:.2f} GB", "expected", *(f"{float(x):.3g}" for x in expected))
+
+
+def statistics() -> None:
+    """10,000 subjects with two runs. The connectomes take 10 GB of disk."""
+    path, table = inputs.connectomes(10_000, runs=2)
+    for command in (
+        ["ha-i2c2"],
+        ["ha-fingerprint"],
+        ["ha-predict", "--behavior", table, "--target", "trait"],
+    ):
+        show(command[0], timing := run([*command, path]))
+        print(timing.printed[0])
+
+
+def methods() -> None:
+    """Each method's held-out score and time on the public data that HATOOLS_TEST_DATA names."""
+    data = os.environ["HATOOLS_TEST_DATA"]
+    film, task = (sorted(glob(f"{data}/{name}/sub-*")) for name in ("sherlock", "categories"))
+    labels = "--labels", f"{data}/categories/labels.tsv"
+    fit = "ha-fit", "--features", "response", "--train", "run-1", "-o", XFM, "--method"
+    for name, method in METHODS.items():
+        cells: list[object] = ["", "", "", "", ""]
+        if not method.labelled:
+            timing = run([*fit, name, *("--radius", 7) * issubclass(method, Blended), *film])
+            cells[:3] = (
+                *scores(shell('ha-apply "$@" | ha-isc', XFM, *film)),
+                f"{timing.seconds:.1f} s",
+            )
+        if not method.places:
+            timing = run([*fit, name, "--scheme", "whole", *labels * method.labelled, *task])
+            mean = shell(f'ha-apply "$@" | ha-decode {shlex.join(labels)}', XFM, *task).printed[0]
+            cells[3:] = f"{float(mean.split()[-4]):.1%}", f"{timing.seconds:.1f} s"
+        show(name, *cells)
+
+
 if __name__ == "__main__":
     WORK.mkdir(exist_ok=True)
-    for job in sys.argv[1:] or ["defaults", "kernel", "growth"]:
-        {"defaults": defaults, "kernel": kernel, "growth": growth, "study": study}[job]()
+    jobs = defaults, kernel, growth, study, cohorts, statistics, methods
+    for name in sys.argv[1:] or ["defaults", "kernel", "growth"]:
+        {job.__name__: job for job in jobs}[name]()

@@ -163,7 +163,7 @@ def predict(
 ) -> list[Row]:
     """As `ha-predict`. The other options are `covariates`, `groups`, `id_column` and `missing`."""
     tables = BehaviorTables(Request(list(map(Path, behavior)), targets, **columns))
-    edges = gather_edges(list(scans))
+    edges = gather_edges(list(scans), by_subject=validation.averages_runs)
     study = Study(edges, tables.for_subjects(list(edges.rows_by_subject())), validation)
     return cross_validate(study).summary
 

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import re
 import resource
 import sys
 from pathlib import Path
@@ -33,6 +34,15 @@ def memory_limit() -> int:
     if _CGROUP_LIMIT.exists() and (text := _CGROUP_LIMIT.read_text().strip()).isdigit():
         limits.append(int(text))
     return min(limits)
+
+
+def peak_memory() -> int:
+    """The most that this process has held so far, in bytes."""
+    status = Path("/proc/self/status")
+    # Linux's `ru_maxrss` starts at the parent's.
+    if status.exists() and (found := re.search(r"VmHWM:\s*(\d+)", status.read_text())):
+        return 1024 * int(found[1])
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
 def keep_freed_memory() -> None:

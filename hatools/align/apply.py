@@ -216,8 +216,14 @@ def _match(file: Transforms, space: Space) -> np.ndarray:
         raise Mismatch(f"it has {space}, and lacks {describe_absent(file.space, where)}")
     columns = where[file.columns]
     if others := space.size - int((columns != ABSENT).sum()):
-        log.info("%s does not cover %d columns, which stay unaligned", file.source, others)
+        _report_uncovered(file.template_identity, others)
     return columns
+
+
+@lru_cache(maxsize=1)
+def _report_uncovered(template: str, count: int) -> None:
+    """Once, and not for each file of a folder."""
+    log.info("the transforms do not cover %d columns, which stay unaligned", count)
 
 
 def _map_scan(

@@ -21,7 +21,7 @@ from hatools.align.scratch import Scratch
 from hatools.parallel import chunks, in_order
 from hatools.transform import Arrays, FitSettings, Plan
 
-_SLAB_BYTES = 600_000_000
+SLAB_BYTES = 600_000_000
 _BATCH_BYTES = 100_000_000
 
 RowReader = Callable[[np.ndarray], np.ndarray]
@@ -38,7 +38,7 @@ def fit_classic(
     assert tiling is not None
     tiles = len(tiling.bounds) - 1
     per_tile = 4 * len(members) * (tiling.offsets[-1] + 1.5 * rows * tiling.bounds[-1]) / tiles
-    slabs = {f"{key}.slab-{s.start}": s for s in chunks(tiles, int(_SLAB_BYTES / per_tile))}
+    slabs = {f"{key}.slab-{s.start}": s for s in chunks(tiles, int(SLAB_BYTES / per_tile))}
     job.run(_fit_slab, (aligner, members, rows), slabs.items(), "Searchlights", len(slabs))
     place = {member.key: number for number, member in enumerate(members)}
 
@@ -57,11 +57,13 @@ def _fit_slab(
     if not scratch.has(name):
         assert isinstance(aligner.engine, TiledEngine)
         readers = [lambda at, m=m: m.stored(scratch)["values"][at] for m in members]
-        scratch.save(name, {"values": _slab(aligner.engine, readers, rows, tiles)})
+        scratch.save(name, {"values": slab_maps(aligner.engine, readers, rows, tiles)})
     yield
 
 
-def _slab(engine: TiledEngine, readers: Sequence[RowReader], rows: int, tiles: slice) -> np.ndarray:
+def slab_maps(
+    engine: TiledEngine, readers: Sequence[RowReader], rows: int, tiles: slice
+) -> np.ndarray:
     tiling = engine.tiling
     (first, last), (start, stop) = (
         x[[tiles.start, tiles.stop]] for x in (tiling.bounds, tiling.offsets)

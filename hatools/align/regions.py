@@ -258,7 +258,8 @@ def _build(work: _Work, scratch: Scratch, regions: slice) -> Iterator[None]:
             return {}
         model = work.method(work.subjects(scratch, work.members, region), work.device)
         return nested(
-            f"regions/{region}", build(model, work.settings, frozen[str(region)] if frozen else None)
+            f"regions/{region}",
+            build(model, work.settings, frozen[str(region)] if frozen else None),
         )
 
     if not scratch.has(name):

@@ -240,7 +240,19 @@ def _job(
 
 
 def _show_costs(fitted: "Transforms | None", settings: "FitSettings", anatomy: "Anatomy") -> None:
-    pass
+    from hatools.align.fit import plan_fit, plan_joining
+    from hatools.align.rehearsal import rehearse
+    from hatools.align.scratch import Scratch
+    from hatools.io.results import show
+
+    scans = shared.read_inputs()
+    if not isinstance(scans, list):
+        raise UsageError("--dry-run needs files: a pipe does not say how much is to come.")
+    _, job = _job(scans, settings, Scratch(Path()), ExitStack())
+    reading, _, cohort = (
+        plan_joining(scans, fitted, job) if fitted else plan_fit(scans, settings, anatomy, job)
+    )
+    show([rehearse(reading, list(cohort), job)])
 
 
 def _settings() -> tuple["FitSettings", "Anatomy"]:

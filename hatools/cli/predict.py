@@ -194,7 +194,7 @@ def _validate(outputs: Results, request: Request, validation: Validation) -> Out
             f"--weights {weights}: there are {count} sets of weights. Name a DIR/ or an .h5."
         )
     tables = BehaviorTables(request)
-    edges = gather_edges(outputs.read_inputs(), options()["fisher_z"])
+    edges = gather_edges(outputs.read_inputs(), options()["fisher_z"], validation.averages_runs)
     study = Study(edges, tables.for_subjects(list(edges.rows_by_subject())), validation)
     outcome = cross_validate(study)
     if weights or "save_model" in outputs:

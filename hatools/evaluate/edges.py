@@ -1,9 +1,10 @@
 """A cohort's connectomes as one table, scans x edges, which all the statistics start from."""
 
+import mmap
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from hatools.space.matching import Mismatch, locate_all, matching
 
 # Up to here float64 costs no time that anyone would notice.
 _SMALL = 20_000_000
+_PAGED_VALUES = 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +32,8 @@ class Edges:
     values: np.ndarray
     fisher_z: bool = True
     """Whether correlations in `values` are Fisher-transformed."""
+    by_subject: bool = False
+    """Whether `values` has a row for each subject, the mean of their scans."""
 
     @cached_property
     def runs(self) -> list[str]:
@@ -67,8 +71,12 @@ class Edges:
             format="cifti",
         )
 
-    def shared(self) -> np.ndarray:
-        """The values of the edges that every scan has, in float64 if the table is small."""
+    @property
+    def is_small(self) -> bool:
+        return self.values.size <= _SMALL
+
+    def complete(self) -> np.ndarray:
+        """Which edges every scan has."""
         complete = np.isfinite(np.ones(len(self.values), self.values.dtype) @ self.values)
         if complete.sum() < 2 - (len(complete) == 1):
             gaps = (~np.isfinite(self.values)).sum(axis=1)
@@ -81,8 +89,7 @@ class Edges:
             log.warning(
                 "%d of %d edges are missing in some scan, and left out", left_out, len(complete)
             )
-        values = self.values if complete.all() else self.values.compress(complete, axis=1)
-        return values.astype(float) if values.size <= _SMALL else values
+        return complete
 
 
 def square(values: np.ndarray, diagonal: float = 0) -> np.ndarray:
@@ -94,14 +101,12 @@ def square(values: np.ndarray, diagonal: float = 0) -> np.ndarray:
     return matrix
 
 
-def gather_edges(scans: Iterable[Scan], fisher_z: bool = True) -> Edges:
+def gather_edges(scans: Iterable[Scan], fisher_z: bool = True, by_subject: bool = False) -> Edges:
     """Upper triangles in order of subject and run. Correlations are Fisher-transformed once."""
-    if isinstance(scans, list):
-        kept = sorted(scans, key=lambda scan: scan.sort_key)
-    else:
-        # A pipe's scans must be read as they come.
-        loaded = (replace(scan, load=_checked(scan).load().view) for scan in scans)
-        kept = sorted(loaded, key=lambda scan: scan.sort_key)
+    # A pipe's scans must be read as they come.
+    kept = sorted(
+        scans if isinstance(scans, list) else map(_packed, scans), key=lambda s: s.sort_key
+    )
     if not kept:
         raise HatoolsError("there are no connectomes in the input.")
     require_one_space(kept)
@@ -112,24 +117,67 @@ def gather_edges(scans: Iterable[Scan], fisher_z: bool = True) -> Edges:
             raise HatoolsError(f"{scan}: holds {scan.measure}, and {first} holds {first.measure}.")
         if scan.space not in places:
             places[scan.space] = _triangle(scan, first)
-    shape = len(kept), len(places[first.space])
+    groups: dict[object, list[int]] = {}
+    for number, scan in enumerate(kept):
+        groups.setdefault(scan.subject if by_subject else number, []).append(number)
+    rows, width = list(groups.values()), len(places[first.space])
     require_memory(
-        4 * shape[0] * shape[1], f"a table of {shape[0]:,} connectomes", "Use fewer parcels."
+        4 * len(rows) * width, f"a table of {len(rows):,} connectomes", "Use fewer parcels."
     )
-    values = np.empty(shape, np.float32)
+    values = np.empty((len(rows), width), np.float32)
 
-    def fill(row: int) -> None:
-        scan, matrix = kept[row], kept[row].load()
-        matrix.ravel("K").take(places[scan.space], out=values[row], mode="clip")
+    def read(number: int, out: np.ndarray) -> None:
+        scan, matrix = kept[number], kept[number].load()
+        matrix.ravel("K").take(places[scan.space], out=out, mode="clip")
         is_r = _holds_correlations(scan, matrix)
         if is_r and fisher_z:
-            to_fisher_z(values[row])
+            to_fisher_z(out)
         elif scan.fisher_z and not fisher_z:
-            np.tanh(values[row], out=values[row])
-        kept[row] = scan.described()
+            np.tanh(out, out=out)
+        kept[number] = scan.described()
 
-    for_each(fill, range(len(kept)))
-    return Edges(_name_parts(kept), values, fisher_z)
+    def fill(row: int) -> None:
+        several = len(rows[row]) > 1
+        runs = np.empty((len(rows[row]), width), np.float32) if several else values[row, None]
+        for number, out in zip(rows[row], runs, strict=True):
+            read(number, out)
+        if several:
+            values[row] = mean_of_present(runs)
+
+    for_each(fill, range(len(rows)))
+    return Edges(_name_parts(kept), values, fisher_z, by_subject)
+
+
+def mean_of_present(runs: np.ndarray) -> np.ndarray:
+    """Each edge's mean over the runs that have it, else NaN."""
+    means = runs.mean(axis=0)
+    gaps = np.flatnonzero(~np.isfinite(means))
+    present = np.isfinite(runs[:, gaps])
+    with np.errstate(invalid="ignore"):
+        means[gaps] = np.where(present, runs[:, gaps], 0).sum(axis=0) / present.sum(axis=0)
+    return means
+
+
+def _packed(scan: Scan) -> Scan:
+    """The scan with half of its matrix held, in pages that go back to the system once it is used."""
+    stored, spread = _packing(_checked(scan).space.size)
+    large = len(stored) > _PAGED_VALUES
+    half = (
+        np.frombuffer(mmap.mmap(-1, 4 * len(stored), mmap.MAP_PRIVATE), np.float32)
+        if large
+        else None
+    )
+    half = scan.load().ravel("K").take(stored, out=half, mode="clip")
+    return replace(scan, load=lambda: half.take(spread, mode="clip"))
+
+
+@lru_cache(maxsize=1)
+def _packing(size: int) -> tuple[np.ndarray, np.ndarray]:
+    """Where a triangle with the diagonal is in a flat matrix, and where each entry is in that."""
+    rows, columns = np.triu_indices(size)
+    spread = np.empty((size, size), int)
+    spread[rows, columns] = spread[columns, rows] = np.arange(len(rows))
+    return rows * size + columns, spread
 
 
 def _name_parts(scans: Sequence[Scan]) -> list[Scan]:

@@ -19,6 +19,8 @@ from hatools.traits import Row
 Runs = tuple[str, ...]
 """Runs that are averaged into one connectome a subject."""
 
+_BLOCK_VALUES = 65_000_000
+
 
 @dataclass(frozen=True, eq=False)
 class Identification:
@@ -69,16 +71,17 @@ def identify(
     """Each ordered pair of runs, or those named. A name that matches several averages them."""
     pairs = _pairs(edges.runs, database, query)
     edges = edges.of_runs({run for pair in pairs for runs in pair for run in runs})
-    values = edges.shared()
+    complete = edges.complete()
+    columns, width = slice(None) if complete.all() else complete, int(complete.sum())
+    dtype = float if edges.is_small else np.float32
 
-    @cache
-    def standardized(runs: Runs) -> np.ndarray:
-        rows = list(edges.rows_by_subject(runs).values())
-        result = np.empty((len(rows), values.shape[1]), values.dtype)
+    def standardized(rows: Sequence[list[int]]) -> np.ndarray:
+        result = np.empty((len(rows), width), dtype)
 
         def fill(subject: int) -> None:
             own = rows[subject]
-            result[subject] = values[own[0]] if len(own) == 1 else values[own].mean(axis=0)
+            mean = edges.values[own[0]] if len(own) == 1 else edges.values[own].mean(0, dtype)
+            result[subject] = mean[columns]
             zscore(result[subject : subject + 1])
 
         for_each(fill, range(len(rows)))
@@ -88,20 +91,30 @@ def identify(
     def correlations(first: Runs, second: Runs) -> np.ndarray:
         if first > second:
             return correlations(second, first).T
-        return standardized(first) @ standardized(second).T / values.shape[1]
+        ours, theirs = (list(edges.rows_by_subject(runs).values()) for runs in (first, second))
+        result = np.empty((len(ours), len(theirs)), dtype)
+        # In blocks, since there may be no room for a second copy of the table.
+        for down in chunks(len(ours), _BLOCK_VALUES // width):
+            block = standardized(ours[down])
+            for across in chunks(len(theirs), _BLOCK_VALUES // width):
+                result[down, across] = block @ standardized(theirs[across]).T / width
+        return result
 
     found = []
     for stored, asked in pairs:
         known, seen = edges.rows_by_subject(stored), edges.rows_by_subject(asked)
         subjects = [subject for subject in seen if subject in known]
         if len(subjects) > 1:
-            rows, columns = np.isin(list(seen), subjects), np.isin(list(known), subjects)
             scans = (
                 (edges.scans[a], edges.scans[b])
                 for subject in subjects
                 for a, b in product(known[subject], seen[subject])
             )
-            similarity = correlations(asked, stored)[np.ix_(rows, columns)]
+            similarity = correlations(asked, stored)
+            if similarity.size > len(subjects) ** 2:
+                similarity = similarity[
+                    np.ix_(*(np.isin(list(s), subjects) for s in (seen, known)))
+                ]
             names = "+".join(stored), "+".join(asked)
             found.append(Identification(*names, subjects, similarity, design_of(scans)))
     if not found:

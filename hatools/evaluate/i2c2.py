@@ -21,6 +21,8 @@ from hatools.traits import Row
 
 ABSENT = -1
 _LARGE_COHORT, _SAMPLED_EDGES, _FAR = 1000, 2000, 10
+# Beyond this many scans, only one matrix of distances is kept at a time.
+_HUGE_COHORT = 10_000
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,13 @@ class Cohort:
     """Scans about their mean, or their run's, and the products between them."""
 
     def __init__(self, edges: Edges, estimator: Estimator) -> None:
-        self.edges, self.estimator, self.values = edges, estimator, edges.shared()
+        self.edges, self.estimator, self.values = edges, estimator, edges.values
+        complete = edges.complete()
+        if edges.is_small:
+            self.values = self.values.compress(complete, axis=1).astype(float)
+        else:
+            # There may be no room for a copy. An edge that is zero everywhere adds to no sum.
+            self.values[:, ~complete] = 0
         runs, by_subject = edges.runs, edges.rows_by_subject()
         run_of = np.array([runs.index(scan.visit) for scan in edges.scans])
         self.slots = np.full((len(by_subject), len(runs)), ABSENT)
@@ -77,6 +85,8 @@ class Cohort:
     def distances(self, stride: int) -> np.ndarray:
         """Squared distances between all scans, over every `stride`th edge."""
         if stride not in self._distances:
+            if len(self.values) > _HUGE_COHORT:
+                self._distances.clear()
             values = np.ascontiguousarray(self.values[:, ::stride])
             products = values @ values.T
             squares = products.diagonal().copy()

@@ -161,7 +161,9 @@ class EventFiles:
         table = read_table(path, ("onset",), labels=True)
         onsets, durations = (table.numbers(table.require(name)) for name in ("onset", "duration"))
         names = self._spelling(table.text(table.require("trial_type", *_LABEL)))
-        for row in np.flatnonzero((names != "") & (~np.isfinite(onsets) | (durations < 0))).tolist():
+        for row in np.flatnonzero(
+            (names != "") & (~np.isfinite(onsets) | (durations < 0))
+        ).tolist():
             column = table.require("duration" if np.isfinite(onsets[row]) else "onset")
             raise table.bad_cell(column, row, "expected a time in seconds")
         events = tuple(

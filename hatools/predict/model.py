@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hatools.evaluate.edges import Edges
+from hatools.evaluate.edges import Edges, mean_of_present
 from hatools.parallel import for_each
 from hatools.transform import Arrays
 
@@ -21,17 +21,16 @@ class Cohort:
     runs: Sequence[str]
 
     def averaged(self) -> np.ndarray:
-        """Subjects x edges: the mean over the runs that have each edge, else NaN."""
+        """Subjects x edges: the mean over the runs that have each edge, else NaN. Not to be changed."""
         values = self.edges.values
+        if self.edges.by_subject:
+            place = {rows[0]: n for n, rows in enumerate(self.edges.rows_by_subject().values())}
+            chosen = [place[rows[0]] for rows in self.rows]
+            return values if chosen == list(range(len(values))) else values[chosen]
         means = np.empty((len(self.rows), values.shape[1]), values.dtype)
 
         def average(subject: int) -> None:
-            runs = values[self.rows[subject]]
-            means[subject] = runs.mean(axis=0)
-            gaps = np.flatnonzero(~np.isfinite(means[subject]))
-            present = np.isfinite(runs[:, gaps])
-            with np.errstate(invalid="ignore"):
-                means[subject, gaps] = np.where(present, runs[:, gaps], 0).sum(0) / present.sum(0)
+            means[subject] = mean_of_present(values[self.rows[subject]])
 
         for_each(average, range(len(means)))
         return means
@@ -79,6 +78,8 @@ class Training:
 
 class Model:
     """A model of each column apart, unless `predict` and `train` are overridden."""
+
+    averages_runs = True
 
     def __init__(self, cohort: Cohort, training: Training, seed: int, fits: int) -> None:
         """`fits` is how many times the model will be fitted, for an estimate of the time."""

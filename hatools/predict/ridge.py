@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from hatools.parallel import chunks
 from hatools.predict.folds import groups_by_size
 from hatools.predict.model import Cohort, Model, Split, Training, about, training_means
 from hatools.transform import Arrays
@@ -9,20 +10,32 @@ from hatools.transform import Arrays
 PENALTIES = 10.0 ** np.arange(-3, 3.1, 0.5)
 """As multiples of the kernel's mean eigenvalue."""
 
+# Beyond this, float32 halves the time and memory. Its error is far below the least penalty.
+_LARGE_COHORT = 2000
+_BLOCK_VALUES = 60_000_000
+
 
 class Ridge(Model):
     def __init__(self, cohort: Cohort, training: Training, seed: int, fits: int) -> None:
         self.cohort, values = cohort, cohort.averaged()
-        complete = np.isfinite(values).all(axis=0)
+        means = np.ones(len(values), values.dtype) @ values / len(values)
+        complete = np.isfinite(means)
         self.gappy = values[:, ~complete]
-        values[:, ~complete] = 0
+        self.gram = np.zeros(
+            (len(values),) * 2, float if len(values) <= _LARGE_COHORT else np.float32
+        )
         # Each fold centres again on its own subjects, which undoes this centring exactly.
-        values -= values.mean(axis=0)
-        self.gram = (values @ values.T).astype(float)
+        for part in chunks(len(means), _BLOCK_VALUES // len(values)):
+            block = values[:, part] - means[part]
+            block[:, ~complete[part]] = 0
+            self.gram += block @ block.T
 
     def _kernel(self, split: Split) -> np.ndarray:
-        filled = about(self.gappy, training_means(self.gappy, split.train))
-        return self.gram[:, split.train] + filled @ filled[split.train].T
+        kernel = self.gram.take(split.train, axis=1)
+        if self.gappy.size:
+            filled = about(self.gappy, training_means(self.gappy, split.train))
+            kernel += filled @ filled[split.train].T
+        return kernel
 
     def predict_columns(self, split: Split, residuals: np.ndarray) -> np.ndarray:
         return predict_by_kernel(self._kernel(split), split, residuals)
@@ -39,21 +52,24 @@ class Ridge(Model):
 
 def predict_by_kernel(kernel: np.ndarray, split: Split, residuals: np.ndarray) -> np.ndarray:
     """`kernel` is all subjects x training subjects. The design is regressed out of the features."""
-    training = kernel[split.train]
-    weights = dual_weights(training, split, residuals)
-    return (kernel - split.explained(training)) @ weights
+    outputs = kernel @ dual_weights(kernel[split.train], split, residuals)
+    return outputs - split.explained(outputs[split.train])
 
 
 def dual_weights(kernel: np.ndarray, split: Split, residuals: np.ndarray) -> np.ndarray:
     """For each column, the weights under the penalty with the least leave-one-group-out error."""
-    hat = split.design[split.train] @ split.to_coefficients
-    kernel = split.residuals(split.residuals(kernel).T)
+    design, coefficients = (
+        x.astype(kernel.dtype) for x in (split.design[split.train], split.to_coefficients)
+    )
+    kernel = kernel - design @ (coefficients @ kernel)
+    kernel -= kernel @ coefficients.T @ design.T
     # Pushing the design's directions below zero sorts them first, to be dropped.
-    values, vectors = np.linalg.eigh(kernel - (np.trace(kernel) + 1) * hat)
-    free = slice(round(np.trace(hat)), None)
+    kernel -= design @ ((np.trace(kernel) / len(kernel) + 1) * coefficients)
+    values, vectors = _eigh(kernel)
+    free = slice(round(np.trace(coefficients @ design)), None)
     values, vectors = np.maximum(values[free], 0), np.ascontiguousarray(vectors[:, free])
     penalties = PENALTIES * (values.mean() or 1)
-    projected = vectors.T @ residuals
+    projected = vectors.T @ residuals.astype(vectors.dtype)
 
     groups = split.groups[split.train]
     by_size = groups_by_size(groups if len(np.unique(groups)) > 2 else np.arange(len(groups)))
@@ -63,7 +79,7 @@ def dual_weights(kernel: np.ndarray, split: Split, residuals: np.ndarray) -> np.
         for number, penalty in enumerate(penalties):
             # Rows of (identity - the smoother); its diagonal blocks turn residuals into
             # the errors of a fit without that group.
-            leftover = rows * (penalty / (values + penalty))
+            leftover = rows * (penalty / (values + penalty)).astype(rows.dtype)
             blocks = leftover @ rows.mT + 1e-12 * np.eye(members.shape[1])
             in_sample = leftover.reshape(members.size, -1) @ projected
             held_out = in_sample.reshape(*members.shape, -1)
@@ -71,4 +87,14 @@ def dual_weights(kernel: np.ndarray, split: Split, residuals: np.ndarray) -> np.
                 held_out / blocks if members.shape[1] == 1 else np.linalg.inv(blocks) @ held_out
             )
             errors[number] += np.einsum("gmc,gmc->c", held_out, held_out)
-    return vectors @ (projected / (values[:, None] + penalties[errors.argmin(axis=0)]))
+    scaled = projected / (values[:, None] + penalties[errors.argmin(axis=0)])
+    return vectors @ scaled.astype(vectors.dtype)
+
+
+def _eigh(kernel: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """NumPy's would work in float64, whatever it was given."""
+    if kernel.dtype == float:
+        return np.linalg.eigh(kernel)
+    from scipy.linalg import eigh
+
+    return eigh(kernel.T, overwrite_a=True, check_finite=False, driver="evd")

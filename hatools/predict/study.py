@@ -29,6 +29,10 @@ class Validation:
     seed: int = 0
     training: Training = Training()
 
+    @property
+    def averages_runs(self) -> bool:
+        return all(MODELS[name].averages_runs for name in self.models)
+
 
 @dataclass(frozen=True, eq=False)
 class Problem:

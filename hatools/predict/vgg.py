@@ -46,6 +46,8 @@ class _Images:
 
 
 class Vgg16(Model):
+    averages_runs = False
+
     def __init__(self, cohort: Cohort, training: Training, seed: int, fits: int) -> None:
         self.cohort, self.training, self.seed, self.fits = cohort, training, seed, fits
         self.step_ends: list[float] = []

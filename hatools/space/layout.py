@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -195,7 +196,15 @@ def some_columns(space: Space, keep: np.ndarray) -> Space:
 
 
 def space_from_record(record: Record) -> Space:
-    """The inverse of `Space.record`."""
+    """The inverse of `Space.record`. Equal spaces are one object, however many files hold them."""
+    space = _from_record(record)
+    return _known.setdefault(space.identity, space)
+
+
+_known: WeakValueDictionary[str, Space] = WeakValueDictionary()
+
+
+def _from_record(record: Record) -> Space:
     if record["type"] == "columns":
         return Columns(int(record["size"]), tuple(record["names"]))
     if record["type"] == "parcels":

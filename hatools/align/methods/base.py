@@ -104,6 +104,8 @@ class Components(Method):
     trial_folds: ClassVar[int] = 4
     tuned_as: ClassVar[type["Components"] | None] = None
     """A quicker method whose validation serves for this one."""
+    growth: ClassVar[int] = 1
+    """The power of the number of subjects that the time for a template grows with."""
     uses_torch: ClassVar[bool] = False
     extends: ClassVar[bool] = False
     """Whether new subjects need `extend`."""

@@ -36,8 +36,6 @@ class GeneralisedCca(Components):
         return {"weights": rows.ridge(template["shared"], settings.penalty)}
 
 
-
-
 def _hartley(size: int) -> np.ndarray:
     """An orthogonal matrix whose entries are of much the same size."""
     angles = 2 * np.pi * np.outer(np.arange(size), np.arange(size)) / size

@@ -20,6 +20,7 @@ _MOST_LANDMARKS = 60_000
 class Kernel(Components):
     penalties = (0.01, 0.1, 0.3, 1, 3, 10, 1000)
     passes = 5
+    growth = 2
     matched = True
     linear = reducible = False
     shared = ("landmarks", "width")

@@ -22,7 +22,9 @@ class DeterministicSrm(Components):
         seeds = np.random.RandomState(settings.seed % 2**32)
         for rows in self.subjects:
             size, count = rows.values.shape[1], settings.components or 1
-            draws = np.random.RandomState(seeds.randint(2**32)).random_sample((max(size, count), count))
+            draws = np.random.RandomState(seeds.randint(2**32)).random_sample(
+                (max(size, count), count)
+            )
             yield rows.values @ np.linalg.qr(draws)[0][:size]
 
     def build(self, settings: FitSettings) -> Arrays:

@@ -25,6 +25,7 @@ class Synchronised(Components):
     places = "millimetres"
     reducible = False
     trial_columns = 100
+    growth = 2
 
     @classmethod
     def check_size(cls, subjects: int, columns: int, rows: int, settings: FitSettings) -> None:

@@ -92,7 +92,9 @@ def _fit(network: _Autoencoders, loss: Loss, voxels: np.ndarray, frames: int, de
 
     def losses() -> Iterator[torch.Tensor]:
         for chosen in torch.randint(len(crops), (_STEPS,)).tolist():
-            yield loss(crops[chosen][0], crops[chosen][1], torch.randint(fitted, (_BATCH_FRAMES,)).numpy())
+            yield loss(
+                crops[chosen][0], crops[chosen][1], torch.randint(fitted, (_BATCH_FRAMES,)).numpy()
+            )
 
     def watch() -> float:
         return sum(float(loss(*each, watched)) for each in crops[:: 1 + len(crops) // 4])
