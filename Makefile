@@ -15,7 +15,7 @@ $(VENV)/installed: setup.py constraints.txt $(wildcard bin/* man/*.[15])
 	touch $@
 
 test: lint
-	$(VENV)/bin/pytest
+	OMP_NUM_THREADS=1 $(VENV)/bin/pytest --numprocesses=2
 
 lint: install
 	$(VENV)/bin/ruff check

@@ -16,28 +16,8 @@ FIT_OPTIONS ?=
 PREDICT_OPTIONS ?=
 # ARMS, ATLASES, RUNS, BEHAVIOR and TARGETS can be set too. Their defaults follow the data.
 
-ifndef DATA
-$(error name the folder of runs: make DATA=/my/hcp)
-endif
+include $(dir $(lastword $(MAKEFILE_LIST)))runs.mk
 
-export PATH := $(abspath $(dir $(lastword $(MAKEFILE_LIST)))../.venv/bin):$(PATH)
-.DELETE_ON_ERROR:
-.SUFFIXES:
-
-# Make cannot handle spaces in paths, so the data are reached through a link.
-IN := $(OUT)/link-to-data
-$(shell mkdir -p $(OUT) && from=$$(cd "$(DATA)" && pwd) && ln -sfn "$$from" $(IN) || rm -f $(IN))
-
-# RUNS is a pattern under DATA. By default it is the first of these that matches anything.
-HCP := */MNINonLinear/Results/rfMRI_REST?*_[LRAP][LRAP]/*
-LAYOUTS := $(HCP)_MSMAll_hp*_tclean.dtseries.nii $(HCP)_MSMAll_hp*_clean.dtseries.nii \
-	$(HCP)_clean.dtseries.nii $(HCP).dtseries.nii \
-	sub-*/func/*.dtseries.nii sub-*/ses-*/func/*.dtseries.nii *.dtseries.nii
-RUNS ?= $(firstword $(foreach layout,$(LAYOUTS),$(if $(wildcard $(IN)/$(layout)),$(layout))))
-SCANS := $(if $(RUNS),$(wildcard $(IN)/$(RUNS)))
-ifeq ($(SCANS),)
-$(error no runs found in $(DATA); name them with RUNS='*.dtseries.nii')
-endif
 BEHAVIOR ?= $(wildcard $(IN)/*.csv)
 ifndef TARGETS
 TARGETS := $(if $(BEHAVIOR),$(foreach name,$(MEASURES),$(shell grep -aqw $(name) $(BEHAVIOR) && echo $(name))))

@@ -138,3 +138,27 @@ def save_series(subjects=8, runs=("a", "b"), columns=8, frames=60, individuality
 
 def edges_of(series):
     return np.arctanh(np.corrcoef(series.T)[np.triu_indices(series.shape[1], 1)])
+
+
+def save_task(brain, subjects=5, frames=96, signal=1.0, seed=0, active=slice(None), widths=None):
+    """Two runs of four classes in one order for all, with patterns of each subject's own."""
+    rng = np.random.default_rng(seed)
+    labels = np.array([rng.permutation(np.arange(frames) % 4) for _ in range(2)])
+    sources = np.random.default_rng(99).standard_normal((4, 6))[labels] + 0.5 * rng.standard_normal(
+        (2, frames, 6)
+    )
+    for subject in range(subjects):
+        width = len(brain) if widths is None else widths[subject]
+        mixing = np.zeros((6, width))
+        mixing[:, active] = rng.standard_normal((6, width))[:, active] / 2
+        for number in range(2):
+            values = 100 + signal * sources[number] @ mixing + rng.standard_normal((frames, width))
+            name = f"s{subject + 1}_run-{number + 1}"
+            if widths is None:
+                save(f"{name}.dtseries.nii", values, brain, step=2)
+            else:
+                np.save(f"{name}.npy", values)
+    names = np.array(["face", "house", "cat", "shoe"])[labels]
+    rows = "".join(f"run-{n + 1}\t{name}\n" for n in range(2) for name in names[n])
+    Path("labels.tsv").write_text(f"run\tlabel\n{rows}")
+    return names

@@ -27,6 +27,31 @@ def test_sherlock_aligned(real, options, isc, matching):
     assert row["isc"] >= isc and row["matching"] >= matching
 
 
+@pytest.mark.parametrize(
+    ("options", "least", "most"),
+    [
+        ("regularized --radius 7", 0.14, 1),
+        ("gcca", 0.17, 1),
+        # BrainIAK 0.12 gives 11.4% and 13.6%.
+        ("srm --components 20", 0.113, 0.115),
+        ("srm --components 50", 0.135, 0.137),
+    ],
+)
+def test_sherlock_by_other_methods(real, options, least, most):
+    run(f"ha-fit --train run-1 --features response --method {options} {real}/sherlock/* -o x.h5")
+    assert least <= table(f"ha-apply x.h5 {real}/sherlock/* | ha-isc")[0]["matching"] <= most
+
+
+def test_categories_are_decoded_between_subjects(real):
+    runs, decode = f"{real}/categories/*.npy", f"ha-decode --labels {real}/categories/labels.tsv"
+    assert round(table(f"{decode} --run run-2 {runs}")[-1]["accuracy"], 3) == 0.254
+    run(
+        f"mkdir x; ha-fit --features response --train run-1 --method gcca {real}/categories/sub-0* -o x/a.h5"
+    )
+    run(f"ha-fit --template x/a.h5 --train run-1 {real}/categories/sub-10* -o x/b.h5")
+    assert table(f"ha-apply x {runs} | {decode}")[-1]["accuracy"] >= 0.64
+
+
 def test_kirby21(real):
     run(f"ha-connectome {real}/kirby21/* -o c.h5")
     assert round(table("ha-i2c2 c.h5")[0]["i2c2"], 6) == 0.344491

@@ -291,8 +291,9 @@ def test_the_file_holds_plain_arrays_that_its_man_page_explains():
 def test_a_whole_fit_on_torch_equals_numpy(scheme, tmp_path):
     save_movie(BRAIN, frames=50)
     settings, found = api.FitSettings(features="response", scheme=scheme), []
-    for options in ({}, {"device": TorchDevice("cpu")}):
-        with Scratch(tmp_path) as scratch:
+    for options in ({}, {"device": lambda: TorchDevice("cpu")}):
+        (folder := tmp_path / str(len(found))).mkdir()
+        with Scratch(folder) as scratch:
             job = fitting.Job(scratch, ["run-1"], **options)
             fitted = fitting.fit(api.read(Path().glob("*.nii")), settings, Anatomy(), job)
             found.append(api.template_of(fitted))

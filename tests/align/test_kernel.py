@@ -8,10 +8,11 @@ from support import patch, surface, zscore
 from hatools import parallel
 from hatools.align.device import CPU, TorchDevice
 from hatools.align.engine import SubspaceEngine, TiledEngine
-from hatools.align.methods.procrustes import procrustes
+from hatools.align.methods.procrustes import Procrustes, procrustes
 from hatools.space.geometry import patches
 from hatools.space.layout import Grayordinates, Structure
 from hatools.space.neighbourhoods import searchlights
+from hatools.transform import FitSettings
 
 VERTICES = patch(300).vertex
 PATCHES = patches(Grayordinates((Structure("CORTEX_LEFT", VERTICES, 32492),)), {})
@@ -34,7 +35,7 @@ def profiles(seed, rows=360):
 def dense_map(engine, data, target, order, device=CPU):
     """R such that `data @ R` is aligned, in the original order of columns."""
     put = [device.put(np.ascontiguousarray(x.T[order], np.float32)) for x in (data, target)]
-    transform = engine.form.restore(engine.fit(*put).arrays())
+    transform = engine.form.restore(engine.fit(*put, Procrustes(FitSettings())).arrays())
     inner = device.zeros(len(order), len(order))
     transform.apply(device.put(np.eye(len(order), dtype=np.float32)), inner.__setitem__)
     result = np.empty(inner.shape)
@@ -44,9 +45,7 @@ def dense_map(engine, data, target, order, device=CPU):
 
 def searchlight_map(data, target, spacing=0, radius=5, device=CPU):
     discs = searchlights(PATCHES, radius, spacing)
-    return dense_map(
-        TiledEngine(discs, procrustes, device), data, target, discs.tiles.values, device
-    )
+    return dense_map(TiledEngine(discs, device), data, target, discs.tiles.values, device)
 
 
 def test_responses_agree_with_the_reference(distances):
@@ -102,7 +101,7 @@ def test_discs_are_shortest_paths_and_thinned_centres_keep_apart(distances):
 
 def test_a_large_region_is_solved_exactly_in_its_subspace():
     data, target = np.random.default_rng(0).standard_normal((2, 12, 100))
-    found = dense_map(SubspaceEngine(procrustes, CPU), data, target, np.arange(100))
+    found = dense_map(SubspaceEngine(CPU), data, target, np.arange(100))
     np.testing.assert_allclose(found, reference.procrustes(data, target), atol=2e-3)
 
 

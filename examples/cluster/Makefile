@@ -1,0 +1,60 @@
+# A large cohort: a template from some subjects, then one independent job for each subject.
+#
+#     make -C examples/cluster DATA=/my/hcp -j16        on one machine
+#     examples/cluster/submit.sh DATA=/my/hcp           on SLURM
+#
+# DATA is an HCP tree, a BIDS tree, or a folder of SUBJECT_RUN.dtseries.nii files.
+
+OUT ?= results
+TRAIN ?= Rest1_LR
+ATLAS ?= glasser
+TEMPLATE_SUBJECTS ?= 100
+THREADS ?= 1
+FIT_OPTIONS ?=
+# For prediction: PREDICT_OPTIONS='--behavior hcp.csv --target PMAT24_A_CR'
+PREDICT_OPTIONS ?=
+
+include $(dir $(lastword $(MAKEFILE_LIST)))../runs.mk
+
+# The cohort is listed once, so that array jobs need not each read every header, and a subject's
+# number stays the same. To take in new subjects, remove OUT/subjects.txt; the template is kept.
+ifeq ($(wildcard $(OUT)/subjects.txt),)
+$(shell PATH="$(PATH)"; mkdir -p $(OUT)/runs $(OUT)/xfm $(OUT)/connectomes; \
+	printf '%s\n' $(IN)/$(RUNS) | ha-info | awk -F '\t' -v runs=$(OUT)/runs/ \
+	'NR > 1 { if ($$2 != last) { close(list); print last = $$2 }; list = runs $$2 ".txt.new"; print $$1 > list }' \
+	> $(OUT)/subjects.new; for new in $(OUT)/runs/*.new; do cmp -s $$new $${new%.new} && rm $$new || mv $$new $${new%.new}; done; \
+	test -s $(OUT)/subjects.new && mv $(OUT)/subjects.new $(OUT)/subjects.txt)
+endif
+SUBJECTS := $(shell cat $(OUT)/subjects.txt)
+ifeq ($(SUBJECTS),)
+$(error no subjects found in $(DATA))
+endif
+
+all: $(patsubst %,$(OUT)/%.tsv,i2c2 fingerprint $(if $(PREDICT_OPTIONS),predict))
+template: $(OUT)/template.h5
+count:
+	@echo $(words $(SUBJECTS))
+# For array task N. Its subject is on line N of subjects.txt.
+subject: $(OUT)/connectomes/$(word $(or $(N),1),$(SUBJECTS)).h5
+.PHONY: all template count subject
+.SECONDARY:
+.SECONDEXPANSION:
+
+# Subjects spread evenly through the list, since neighbours in it may share a site or a family.
+$(OUT)/template.h5:
+	awk '{ if (int(NR * $(TEMPLATE_SUBJECTS) / $(words $(SUBJECTS))) > taken) { taken++; print "$(OUT)/runs/" $$0 ".txt" } }' \
+		$(OUT)/subjects.txt | xargs cat | ha-fit --train '$(TRAIN)' $(FIT_OPTIONS) -o $@
+
+$(OUT)/xfm/%.h5: $(OUT)/runs/%.txt $(OUT)/template.h5 $$(shell cat $(OUT)/runs/$$*.txt)
+	ha-fit --template $(OUT)/template.h5 --train '$(TRAIN)' --threads $(THREADS) -o $@ < $<
+
+$(OUT)/connectomes/%.h5: $(OUT)/runs/%.txt $(OUT)/xfm/%.h5
+	ha-apply $(OUT)/xfm/$*.h5 --threads $(THREADS) < $< \
+		| ha-parcellate --atlas $(ATLAS) --threads $(THREADS) | ha-connectome --threads 1 -o $@
+
+# One path a line, since 10,000 of them are too many for a command line.
+$(OUT)/connectomes.txt: $(OUT)/subjects.txt $(SUBJECTS:%=$(OUT)/connectomes/%.h5)
+	sed 's|.*|$(OUT)/connectomes/&.h5|' $< > $@
+
+$(OUT)/i2c2.tsv $(OUT)/fingerprint.tsv $(OUT)/predict.tsv: $(OUT)/%.tsv: $(OUT)/connectomes.txt
+	ha-$* $(if $(filter predict,$*),$(PREDICT_OPTIONS)) -o $@ < $<
