@@ -27,6 +27,7 @@ setup(
         "numpy>=2.1,<3",
         "openpyxl>=3.1,<4",
         "pandas>=2.2,<4",
+        "pillow>=10,<14",
         "rich>=13,<16",
         "scikit-learn>=1.6,<2",
         "scipy>=1.14,<2",

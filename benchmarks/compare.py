@@ -1,5 +1,6 @@
 """Time hatools beside its peers, on the same data and two cores. Arguments choose the jobs."""
 
+import json
 import os
 import shlex
 import shutil
@@ -125,6 +126,31 @@ def transport() -> Iterator[Result]:
     yield Result(f"--method ot, 30 parcels (ISC, matching: {scores})", "fmralign", ours, theirs, 2)
 
 
+def rsa() -> Iterator[Result]:
+    for method, subjects in (("bayesian", 1), ("group-bayesian", 3)):
+        folder = inputs.task(subjects)
+        ours = best(
+            [
+                "ha-rsa",
+                "--method",
+                method,
+                "--design",
+                folder / "design.tsv",
+                *folder.glob("s*.npy"),
+                "--json",
+            ]
+        )
+        theirs = run([PYTHON, SCRIPTS / "with_brainiak_rsa.py", folder, method]).as_printed()
+        found = np.reshape(
+            [row["correlation"] for row in json.loads(ours.printed[0])[-144:]], (12, 12)
+        )
+        both = np.array([found, np.load(folder / "peer.npy")])[:, *np.triu_indices(12, 1)]
+        job = (
+            f"ha-rsa --method {method}, {subjects} x 720 x 500 (r = {np.corrcoef(both)[0, 1]:.3f})"
+        )
+        yield Result(job, "BrainIAK", ours, theirs, 2)
+
+
 def apply() -> Iterator[Result]:
     runs, folder = inputs.rest("Rest2"), WORK / "aligned"
     run(["ha-fit", *inputs.rest("Rest1"), "-o", XFM])
@@ -221,6 +247,7 @@ JOBS = (
     regularized,
     srm,
     transport,
+    rsa,
     apply,
     parcellate,
     statistics,

@@ -5,15 +5,19 @@ from pathlib import Path
 
 import numpy as np
 from scipy import sparse
+from scipy.signal import lfilter
 
 from hatools import api
 from hatools.align.features import extract
 from hatools.align.plan import connectivity_targets
+from hatools.labels import Event
+from hatools.rsa.design import convolved
 from hatools.scan import Frames, Scan
 from hatools.space import hcp
 from hatools.space.geometry import patches
 from hatools.space.layout import Columns
 from hatools.space.neighbourhoods import disjoint
+from hatools.standardize import zscored
 from hatools.transform import Plan
 
 WORK = Path(__file__).parent / "work"
@@ -61,6 +65,29 @@ def small_film() -> tuple[Path, list[str]]:
     runs = simulated("small-film", *options)
     np.save(WORK / "small-film/parcels.npy", labels[keep] // 12)
     return WORK / "small-film", runs
+
+
+def task(subjects: int, columns: int = 500) -> Path:
+    """Four runs of twelve overlapping conditions in three clusters, with noise that columns share."""
+    folder, rng = WORK / f"task-{subjects}", np.random.default_rng(7)
+    folder.mkdir(exist_ok=True)
+    order = np.concatenate([np.roll(np.arange(12), rng.integers(12)) for _ in range(6)])
+    events = [[Event("", 2.3 * n, 1) for n in np.flatnonzero(order == c)] for c in range(12)]
+    design = np.transpose([convolved(own, np.arange(180), 2.0) for own in events])
+    np.savetxt(
+        folder / "design.tsv", design, delimiter="\t", header="\t".join("abcdefghijkl"), comments=""
+    )
+    planted = 0.6 * np.kron(np.ones((4, 4)), np.eye(3)) + 0.4 * np.eye(12)
+    np.save(folder / "planted.npy", planted)
+    for subject in range(subjects):
+        patterns = np.linalg.cholesky(planted) @ rng.standard_normal((12, columns))
+        signal = design @ (patterns * rng.uniform(0, 3, columns))
+        loadings = 0.4 * rng.standard_normal((4, columns))
+        for run in range(4):
+            noise = rng.standard_normal((180, columns)) + rng.standard_normal((180, 4)) @ loadings
+            values = signal + lfilter([1], [1, -0.4], noise, axis=0)
+            np.save(folder / f"s{subject}_run-{run}.npy", zscored(values.T)[0].T)
+    return folder
 
 
 def glasser() -> Path:

@@ -33,13 +33,15 @@ from hatools.io.atlas_file import read_atlas
 from hatools.io.atomic import atomic_file
 from hatools.io.behavior import BehaviorTables, Request
 from hatools.io.inputs import Reader
-from hatools.io.labels import LabelTable
+from hatools.io.labels import EventFiles, LabelTable
 from hatools.io.outputs import write_scans as write
 from hatools.io.working import working_folder
 from hatools.names import subject_key
 from hatools.parallel import set_threads
 from hatools.predict.study import Study, Validation
 from hatools.predict.validate import cross_validate
+from hatools.rsa.design import from_labels, subjects_runs
+from hatools.rsa.similarity import similarity
 from hatools.scan import Scan
 from hatools.traits import Row
 from hatools.transform import FitSettings, Transforms
@@ -61,6 +63,7 @@ __all__ = [
     "predict",
     "read",
     "read_transforms",
+    "rsa",
     "set_threads",
     "template_of",
     "write",
@@ -176,6 +179,20 @@ def decode(scans: Iterable[Scan], labels: Name, classifier: str = "nu-svm") -> l
     return decoding.decode(
         gather_patterns(list(scans), LabelTable(Path(labels))), classifier
     ).rows()
+
+
+def rsa(
+    scans: Iterable[Scan],
+    labels: Name | None = None,
+    events: Name | None = None,
+    step: float | None = None,
+    method: str | None = None,
+) -> list[Row]:
+    """As `ha-rsa`. `step` is `--tr`."""
+    source = LabelTable(Path(labels)) if labels else EventFiles(str(events), lag=None, step=step)
+    cohort = subjects_runs(sorted(scans, key=lambda scan: scan.sort_key), from_labels(source))
+    found = similarity(cohort, method)
+    return found.rows(found.groups())
 
 
 def as_matrix(transforms: Transforms, subject: str) -> Any:

@@ -31,9 +31,8 @@ class Labels:
     site: str = ""
     events: tuple[Event, ...] = ()
     """When things happened, if the labels came from events."""
-
-    def numbered(self, classes: tuple[str, ...]) -> np.ndarray:
-        return numbered(self.names, classes)
+    step: float = 1.0
+    """The seconds that a frame takes, if so."""
 
 
 Labeller = Callable[[Scan], Labels]

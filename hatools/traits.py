@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hatools.errors import HatoolsError
+
 Row = dict[str, object]
 """One line of a table of results, by column name."""
 
@@ -26,3 +28,10 @@ class Behavior:
     covariates: tuple[Trait, ...] = ()
     groups: np.ndarray | None = None
     """A number for each subject. Those who share one, such as a family, stay in one fold."""
+
+    def two_classes(self) -> Trait:
+        """The one target, which must be two classes."""
+        (target,) = self.targets
+        if not target.classes:
+            raise HatoolsError(f"{target.name}: holds many numbers; expected two classes.")
+        return target

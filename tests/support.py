@@ -162,3 +162,15 @@ def save_task(brain, subjects=5, frames=96, signal=1.0, seed=0, active=slice(Non
     rows = "".join(f"run-{n + 1}\t{name}\n" for n in range(2) for name in names[n])
     Path("labels.tsv").write_text(f"run\tlabel\n{rows}")
     return names
+
+
+def save_seen():
+    """One frame for each small random image, in two runs."""
+    rng = np.random.default_rng(0)
+    fields = rng.standard_normal((36, 80)) / 100
+    for name, count in (("run-1", 80), ("run-2", 40)):
+        np.save(f"images_{name}.npy", images := rng.integers(0, 256, (count, 6, 6), np.uint8))
+        np.save(
+            f"sub-1_{name}.npy",
+            images.reshape(count, 36) @ fields + rng.standard_normal((count, 80)),
+        )

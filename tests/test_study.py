@@ -75,7 +75,9 @@ def test_python_gives_what_the_commands_give():
 
 def test_imports_run_one_way():
     layers = {"cli": 4, "api": 4, "report": 3, "io": 3}
-    layers |= dict.fromkeys(["align", "clean", "connectome", "evaluate", "predict", "simulate"], 2)
+    layers |= dict.fromkeys(
+        ["align", "clean", "connectome", "evaluate", "predict", "reconstruct", "rsa", "simulate"], 2
+    )
     for path in (ROOT / "hatools").rglob("*.py"):
         own = path.relative_to(ROOT / "hatools").parts[0].removesuffix(".py")
         for node in ast.walk(ast.parse(path.read_text())):

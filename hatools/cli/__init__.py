@@ -21,6 +21,8 @@ COMMANDS = (
     "predict",
     "isc",
     "decode",
+    "rsa",
+    "reconstruct",
     "report",
     "simulate",
 )

@@ -113,6 +113,7 @@ _SETTINGS = [
     help="For --method promises: the distance over which its prior falls by e.",
 )
 @shared.label_options
+@shared.lag_option
 @click.option(
     "--scheme",
     type=click.Choice(["searchlight", "parcels", "whole"]),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
@@ -14,6 +14,7 @@ from hatools.cli.tool import command_line, given, options
 from hatools.errors import UsageError
 
 if TYPE_CHECKING:
+    from hatools.io.behavior import BehaviorTables
     from hatools.io.inputs import Reader
     from hatools.io.labels import EventFiles, LabelTable
     from hatools.scan import Scan, Step
@@ -178,6 +179,40 @@ tuning_options = together(
         help="The method's regularisation, relative to the data's scale. [default: by validation]",
     ),
 )
+lag_option = click.option(
+    "--lag",
+    type=Number(0),
+    default=5.0,
+    metavar="SECONDS",
+    help="The haemodynamic lag of --events.",
+)
+tr_option = click.option(
+    "--tr",
+    type=Number(0, min_open=True),
+    metavar="SECONDS",
+    help="Time between frames, for inputs that do not say.",
+)
+behavior_options = together(
+    click.option(
+        "--behavior",
+        type=FILE,
+        multiple=True,
+        metavar="FILE",
+        help="A table with a row for each subject; repeatable.",
+    ),
+    click.option(
+        "--id-column", metavar="COLUMN", help="The column of subjects. [default: found by its name]"
+    ),
+    click.option(
+        "--groups",
+        metavar="COLUMN",
+        help="Keep subjects who share this, such as a site, together in folds and permutations. "
+        "Family_ID always does.",
+    ),
+    click.option(
+        "--missing", multiple=True, metavar="VALUE", help="A value that means missing; repeatable."
+    ),
+)
 label_options = together(
     click.option(
         "--labels",
@@ -191,19 +226,7 @@ label_options = together(
         help="BIDS events (onset, duration, trial_type): one file for all, or a path with "
         "{subject}, {run} and {dir}, the scan's folder.",
     ),
-    click.option(
-        "--lag",
-        type=Number(0),
-        default=5.0,
-        metavar="SECONDS",
-        help="The haemodynamic lag of --events.",
-    ),
-    click.option(
-        "--tr",
-        type=Number(0, min_open=True),
-        metavar="SECONDS",
-        help="Time between frames, for inputs that do not say.",
-    ),
+    tr_option,
     click.option(
         "--ignore",
         multiple=True,
@@ -231,8 +254,34 @@ def labeller() -> LabelTable | EventFiles | None:
         (given("ignore", "tr"), not (option["labels"] or option["events"]), "--labels or --events"),
     )
     if option["events"]:
-        return EventFiles(option["events"], option["ignore"], option["lag"], option["tr"])
+        return EventFiles(option["events"], option["ignore"], option.get("lag"), option["tr"])
     return LabelTable(option["labels"], option["ignore"]) if option["labels"] else None
+
+
+def behavior_tables(others: Sequence[str] = ()) -> BehaviorTables | None:
+    """The tables of a command with one optional `--target`."""
+    from hatools.io.behavior import BehaviorTables, Request
+
+    option = options()
+    if bool(option["behavior"]) != bool(option["target"]):
+        raise UsageError("--behavior and --target go together.")
+    refuse_idle((given("id_column", "groups", "missing"), not option["target"], "--target"))
+    columns = (option[name] for name in ("groups", "id_column", "missing"))
+    request = Request(option["behavior"], [option["target"]], others, *columns)
+    return BehaviorTables(request) if option["target"] else None
+
+
+def plot_option(what: str) -> Callable[[F], F]:
+    return click.option(
+        "--plot", type=OUTPUT_FILE, metavar="FILE", help=f"Also draw {what} (.png, .svg or .pdf)."
+    )
+
+
+def plot_format() -> str | None:
+    path = options()["plot"]
+    if path and path.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise UsageError(f"--plot {path}: expected a name ending in .png, .svg or .pdf.")
+    return path.suffix.lower()[1:] if path else None
 
 
 def permutations_option(default: int) -> Callable[[F], F]:

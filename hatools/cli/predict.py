@@ -51,13 +51,7 @@ _SETTLED_BY_A_MODEL = (
         ("Predict from a saved model", "ha-predict aligned.h5 --load-model bmi.h5"),
     ],
 )
-@click.option(
-    "--behavior",
-    type=FILE,
-    multiple=True,
-    metavar="FILE",
-    help="A table with a row for each subject; repeatable.",
-)
+@shared.behavior_options
 @click.option(
     "--target",
     multiple=True,
@@ -65,19 +59,11 @@ _SETTLED_BY_A_MODEL = (
     help="What to predict: numbers or two classes; repeatable.",
 )
 @click.option(
-    "--id-column", metavar="COLUMN", help="The column of subjects. [default: found by its name]"
-)
-@click.option(
     "--model",
     type=click.Choice(["ridge", "cpm", "tangent", "vgg16"]),
     multiple=True,
     default=["ridge"],
     help="Repeatable. All get the same folds.",
-)
-@click.option(
-    "--groups",
-    metavar="COLUMN",
-    help="Keep subjects who share this, such as a site, in one fold. Family_ID always does.",
 )
 @click.option(
     "--covariate", multiple=True, metavar="COLUMN", help="Predict what this leaves; repeatable."
@@ -93,9 +79,6 @@ _SETTLED_BY_A_MODEL = (
     help="Average over this many splits.",
 )
 @shared.permutations_option(0)
-@click.option(
-    "--missing", multiple=True, metavar="VALUE", help="A value that means missing; repeatable."
-)
 @click.option(
     "--predictions", type=OUTPUT_FILE, metavar="FILE", help="Also write each subject's predictions."
 )

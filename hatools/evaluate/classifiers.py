@@ -1,6 +1,5 @@
 """Classifiers of patterns. Each is made for one table of samples, and then fitted to many folds."""
 
-from collections.abc import Callable
 from itertools import combinations
 from typing import NamedTuple
 
@@ -9,17 +8,42 @@ import numpy as np
 from hatools.resources import require_memory
 
 NU = 0.5
-_STUMPS = 50
+_ROUNDS = 50
+_QUANTILES = np.arange(1, 8) / 8
 
 
 class Guesses(NamedTuple):
     predicted: np.ndarray
     evidence: np.ndarray
-    """Samples x classes. A class that the training samples lacked has the least."""
+    """Samples x classes."""
 
 
-Classify = Callable[[np.ndarray, np.ndarray, np.ndarray], Guesses]
-"""From the training samples' places, their classes from 0 with none absent, and the test samples'."""
+class Classifier:
+    """`train` and `test` are places in the table."""
+
+    def __init__(self, values: np.ndarray) -> None:
+        self.values = values
+
+    def evidence(self, train: np.ndarray, positive: np.ndarray, test: np.ndarray) -> np.ndarray:
+        """Problems x test samples, above zero for yes. `positive` is problems x training samples."""
+        raise NotImplementedError
+
+    def guess(
+        self, train: np.ndarray, labels: np.ndarray, test: np.ndarray, classes: int
+    ) -> Guesses:
+        """`labels` are the training samples'. A class that they lack gets the least evidence."""
+        present, dense = np.unique(labels, return_inverse=True)
+        found = Guesses(np.zeros(len(test), int), np.zeros((len(test), 1)))
+        if len(present) > 1:
+            found = self._among(train, dense, test)
+        evidence = np.full((len(test), classes), -np.inf)
+        evidence[:, present] = found.evidence
+        return Guesses(present[found.predicted], evidence)
+
+    def _among(self, train: np.ndarray, labels: np.ndarray, test: np.ndarray) -> Guesses:
+        """Each class against the rest."""
+        evidence = self.evidence(train, np.arange(labels.max() + 1)[:, None] == labels, test).T
+        return Guesses(evidence.argmax(axis=1), evidence)
 
 
 def _gram(values: np.ndarray) -> np.ndarray:
@@ -28,93 +52,119 @@ def _gram(values: np.ndarray) -> np.ndarray:
         f"comparing each of {len(values):,} frames with every other",
         "Use fewer runs, or --classifier ridge.",
     )
-    products = (values @ values.T).astype(float)
-    return products / max(products.diagonal().mean(), 1e-30)
+    # A shift changes no classifier here, and a large baseline would swamp float32.
+    centred = values - values.mean(axis=0)
+    products = (centred @ centred.T).astype(float)
+    return products / (products.diagonal().mean() or 1)
 
 
-def nu_svm(values: np.ndarray, seed: int) -> Classify:
+def _balanced(positive: np.ndarray) -> np.ndarray:
+    """Signed weights under which the two sides count equally, and which sum in size to one."""
+    count = positive.sum(axis=1, keepdims=True)
+    sides = 0.5 / np.maximum(count, 1), -0.5 / np.maximum(positive.shape[1] - count, 1)
+    return np.where(positive, *(side.astype(np.float32) for side in sides))
+
+
+class NuSvm(Classifier):
     """Linear, with a vote between each pair of classes."""
-    from sklearn.svm import NuSVC
 
-    gram = _gram(values)
+    def __init__(self, values: np.ndarray) -> None:
+        self.gram = _gram(values)
 
-    def classify(train: np.ndarray, labels: np.ndarray, test: np.ndarray) -> Guesses:
+    def evidence(self, train: np.ndarray, positive: np.ndarray, test: np.ndarray) -> np.ndarray:
+        found = [self.guess(train, labels, test, 2).evidence for labels in positive.astype(int)]
+        return np.sign([both[:, 1] - both[:, 0] for both in found])
+
+    def _among(self, train: np.ndarray, labels: np.ndarray, test: np.ndarray) -> Guesses:
+        from sklearn.svm import NuSVC
+
         counts = np.bincount(labels)
+        votes, evidence = np.zeros((2, len(test), len(counts)))
         # Unequal classes put a limit on nu.
         nu = min(NU, 1.8 * counts.min() / (counts.min() + counts.max()))
         machine = NuSVC(nu=nu, kernel="precomputed", decision_function_shape="ovo")
         try:
-            machine.fit(gram[np.ix_(train, train)], labels)
+            machine.fit(self.gram[train][:, train], labels)
         except ValueError:
             # The classes cannot be told apart at all, as in a dead region: the margin is zero.
-            return Guesses(np.full(len(test), counts.argmax()), np.zeros((len(test), len(counts))))
-        margins = machine.decision_function(gram[np.ix_(test, train)]).reshape(len(test), -1)
+            return Guesses(np.full(len(test), counts.argmax()), evidence)
+        margins = machine.decision_function(self.gram[test][:, train]).reshape(len(test), -1)
         margins = -margins if len(counts) == 2 else margins
-        votes, evidence = np.zeros((2, len(test), len(counts)))
-        for margin, (first, second) in zip(
-            margins.T, combinations(range(len(counts)), 2), strict=True
-        ):
-            votes[:, first] += margin > 0
-            votes[:, second] += margin <= 0
-            evidence[:, first] += margin
-            evidence[:, second] -= margin
+        for margin, (a, b) in zip(margins.T, combinations(range(len(counts)), 2), strict=True):
+            votes[:, a] += margin > 0
+            votes[:, b] += margin <= 0
+            evidence[:, a] += margin
+            evidence[:, b] -= margin
         return Guesses(votes.argmax(axis=1), evidence)
 
-    return classify
 
+class Ridge(Classifier):
+    """Regression on the classes. The penalty is the data's mean squared singular value."""
 
-def ridge(values: np.ndarray, seed: int) -> Classify:
-    """Regression on the classes' indicators. The penalty is the data's mean squared singular value."""
-    gram = _gram(values) if values.shape[1] > len(values) else None
+    def __init__(self, values: np.ndarray) -> None:
+        self.values, self.gram = values, _gram(values) if values.shape[1] > len(values) else None
 
-    def classify(train: np.ndarray, labels: np.ndarray, test: np.ndarray) -> Guesses:
-        counts = np.bincount(labels)
-        targets = (labels[:, None] == np.arange(len(counts))) - counts / len(labels)
-        if gram is None:
-            mean = values[train].mean(axis=0)
-            fitted = values[train] - mean
+    def evidence(self, train: np.ndarray, positive: np.ndarray, test: np.ndarray) -> np.ndarray:
+        targets = _balanced(positive).T * len(train)
+        if self.gram is None:
+            mean = self.values[train].mean(axis=0)
+            fitted = self.values[train] - mean
             weights = _solve((fitted.T @ fitted).astype(float), fitted.T @ targets)
-            evidence = (values[test] - mean) @ weights
-        else:
-            kernel = gram[np.ix_(np.concatenate([train, test]), train)]
-            kernel -= kernel[: len(train)].mean(axis=0)
-            kernel -= kernel.mean(axis=1, keepdims=True)
-            evidence = kernel[len(train) :] @ _solve(kernel[: len(train)], targets)
-        return Guesses(evidence.argmax(axis=1), evidence)
-
-    return classify
+            return ((self.values[test] - mean) @ weights).T
+        kernel = self.gram[np.concatenate([train, test])][:, train]
+        kernel -= kernel[: len(train)].mean(axis=0)
+        kernel -= kernel.mean(axis=1, keepdims=True)
+        return (kernel[len(train) :] @ _solve(kernel[: len(train)], targets)).T
 
 
 def _solve(products: np.ndarray, moments: np.ndarray) -> np.ndarray:
-    return np.linalg.solve(
-        products + (products.diagonal().mean() or 1) * np.eye(len(products)), moments
-    )
+    penalty = products.diagonal().mean() or 1
+    return np.linalg.solve(products + penalty * np.eye(len(products)), moments)
 
 
-def adaboost(values: np.ndarray, seed: int) -> Classify:
-    """Fifty decision stumps."""
-    from sklearn.ensemble import AdaBoostClassifier
+class AdaBoost(Classifier):
+    """Fifty stumps that cut at the training samples' octiles.
 
-    def classify(train: np.ndarray, labels: np.ndarray, test: np.ndarray) -> Guesses:
-        model = AdaBoostClassifier(n_estimators=_STUMPS, random_state=seed)
-        evidence = model.fit(values[train], labels).decision_function(values[test])
-        evidence = np.column_stack([-evidence, evidence]) if evidence.ndim == 1 else evidence
-        return Guesses(evidence.argmax(axis=1), evidence)
+    With those fixed, a round is one matrix product for any number of problems, such as the
+    permutations of a test. scikit-learn would sort the samples again for each.
+    """
 
-    return classify
+    def __init__(self, values: np.ndarray) -> None:
+        job = f"AdaBoost on {values.shape[1]:,} columns"
+        require_memory(
+            12 * len(_QUANTILES) * values.size, job, "Use fewer, or another --classifier."
+        )
+        self.columns = np.ascontiguousarray(values.T)
+
+    def evidence(self, train: np.ndarray, positive: np.ndarray, test: np.ndarray) -> np.ndarray:
+        fitted, tested = (self.columns.take(samples, axis=1) for samples in (train, test))
+        cuts = np.sort(fitted, axis=1)[:, (_QUANTILES * len(train)).astype(int)]
+        stumps, weights = _stumps(fitted, cuts), _balanced(positive)
+        problems, says = (
+            np.arange(len(positive)),
+            np.zeros((len(positive), len(stumps)), np.float32),
+        )
+        for _ in range(_ROUNDS):
+            edges = weights @ stumps.T
+            best = np.abs(edges).argmax(axis=1)
+            edge = edges[problems, best].clip(-0.999, 0.999)
+            says[problems, best] += np.arctanh(edge)
+            # The usual exponential update, multiplied out. The weights carry their labels' signs.
+            change = stumps[best]
+            change *= np.abs(weights)
+            change *= edge[:, None]
+            weights -= change
+            weights /= (1 - edge * edges[problems, best])[:, None]
+        return says @ _stumps(tested, cuts)
 
 
-CLASSIFIERS = {"nu-svm": nu_svm, "ridge": ridge, "adaboost": adaboost}
+def _stumps(columns: np.ndarray, cuts: np.ndarray) -> np.ndarray:
+    """Stumps x samples, each 1 or -1. The last always says yes."""
+    above = (columns[:, None, :] >= cuts[:, :, None]).reshape(-1, columns.shape[1])
+    result = np.ones((len(above) + 1, columns.shape[1]), np.float32)
+    np.multiply(above, np.float32(2), out=result[:-1])
+    result[:-1] -= 1
+    return result
 
 
-def guess(
-    classify: Classify, train: np.ndarray, labels: np.ndarray, test: np.ndarray, classes: int
-) -> Guesses:
-    """As `classify`, where `labels` are those of all samples and the training ones may lack a class."""
-    present, dense = np.unique(labels[train], return_inverse=True)
-    found = Guesses(np.zeros(len(test), int), np.zeros((len(test), 1)))
-    if len(present) > 1:
-        found = classify(train, dense, test)
-    evidence = np.full((len(test), classes), -np.inf)
-    evidence[:, present] = found.evidence
-    return Guesses(present[found.predicted], evidence)
+CLASSIFIERS: dict[str, type[Classifier]] = {"nu-svm": NuSvm, "ridge": Ridge, "adaboost": AdaBoost}

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hatools.errors import HatoolsError, listing
-from hatools.evaluate.classifiers import CLASSIFIERS, Guesses, guess
+from hatools.evaluate.classifiers import CLASSIFIERS, Guesses
 from hatools.evaluate.design import template_membership
 from hatools.evaluate.patterns import Patterns
 from hatools.evaluate.regional import LocalModels, Regions, scores_by_region
@@ -72,7 +72,7 @@ def confusion(actual: np.ndarray, predicted: np.ndarray, classes: tuple[str, ...
 
 
 def decode(
-    patterns: Patterns, classifier: str = "nu-svm", seed: int = 0, values: np.ndarray | None = None
+    patterns: Patterns, classifier: str = "nu-svm", values: np.ndarray | None = None
 ) -> Decoding:
     """Leave each subject out in turn. `values` stand in for the patterns' own."""
     classes, owners = patterns.classes, patterns.owners
@@ -80,11 +80,11 @@ def decode(
         raise HatoolsError(
             f"the held-out frames are all {listing(classes)}; decoding needs two classes."
         )
-    classify = CLASSIFIERS[classifier](patterns.values if values is None else values, seed)
+    model = CLASSIFIERS[classifier](patterns.values if values is None else values)
 
     def left_out(subject: int) -> Guesses:
         train, test = (np.flatnonzero(side) for side in (owners != subject, owners == subject))
-        return guess(classify, train, patterns.labels, test, len(classes))
+        return model.guess(train, patterns.labels[train], test, len(classes))
 
     # Samples are in order of subject.
     folds = zip(*in_order(left_out, range(len(patterns.subjects))), strict=True)
@@ -92,13 +92,13 @@ def decode(
 
 
 def accuracy_map(
-    patterns: Patterns, regions: Regions, models: LocalModels | None, classifier: str, seed: int
+    patterns: Patterns, regions: Regions, models: LocalModels | None, classifier: str
 ) -> np.ndarray:
     """The mean accuracy in each region."""
 
     def accuracy(local: list[np.ndarray]) -> float:
         values = np.concatenate([zscored(own.T)[0].T for own in local] if models else local)
-        return float(decode(patterns, classifier, seed, values).accuracies.mean())
+        return float(decode(patterns, classifier, values).accuracies.mean())
 
     held = np.split(patterns.values, np.bincount(patterns.owners).cumsum()[:-1])
     return scores_by_region(regions, patterns.subjects, held, accuracy, models)

@@ -25,6 +25,8 @@ class Patterns:
     subjects: list[str]
     scans: list[list[Scan]]
     owners: np.ndarray
+    runs: np.ndarray
+    """A number that changes where a run does."""
     labels: np.ndarray
     classes: tuple[str, ...]
 
@@ -34,7 +36,7 @@ def gather_patterns(
 ) -> Patterns:
     """The labelled frames, or all if there is no labeller, that no transform was fitted on.
 
-    Each run is z-scored over all its held-out frames. Dead columns are zeros.
+    With `zscore`, each run is z-scored over all its held-out frames. Dead columns are zeros.
     """
     if isinstance(scans, list):
         require_one_space(scans)
@@ -86,6 +88,7 @@ def _joined(kept: Sequence[tuple[Scan, np.ndarray, np.ndarray]], seen: Sequence[
         list(by_subject),
         list(by_subject.values()),
         np.concatenate([np.full(len(own), place[scan.subject]) for scan, _, own in kept]),
+        np.concatenate([np.full(len(own), number) for number, (_, _, own) in enumerate(kept)]),
         numbered(names, classes := classes_in([names])),
         classes,
     )

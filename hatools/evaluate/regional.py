@@ -22,7 +22,7 @@ from hatools.scan import Frames, Scan
 from hatools.space import atlas as atlases
 from hatools.space.atlas import Atlas
 from hatools.space.geometry import Meshes, patches
-from hatools.space.layout import Columns, Space, column_names
+from hatools.space.layout import Columns, Grayordinates, Space, column_names
 from hatools.space.matching import matching
 from hatools.space.neighbourhoods import disjoint, searchlights, settled_spacing
 from hatools.transform import FitSettings, Plan
@@ -104,6 +104,25 @@ def parcels_of(scan: Scan, atlas: Atlas | None) -> tuple[list[np.ndarray], Space
     with matching(scan, f"the atlas {atlas.name}"):
         found = atlases.assign(atlas, scan.space)
     return found.members, found.parcels
+
+
+def regions_by_name(scan: Scan, atlas: Atlas | None) -> dict[str, np.ndarray]:
+    """Each parcel's columns. Without an atlas, columns that have no places are one region."""
+    named = all(":" in name for name in column_names(scan.space) or [""])
+    if not (atlas or named or isinstance(scan.space, Grayordinates)):
+        return {"all": np.arange(scan.space.size)}
+    members, parcels = parcels_of(scan, atlas)
+    return dict(zip(column_names(parcels), members, strict=True))
+
+
+def named_columns(scan: Scan, atlas: Atlas | None, names: Sequence[str]) -> np.ndarray:
+    regions = regions_by_name(scan, atlas)
+    known = {name.casefold(): columns for name, columns in regions.items() if len(columns)}
+    if unknown := [name for name in names if name.casefold() not in known]:
+        raise HatoolsError(
+            f"{scan}: has no region {listing(unknown)}. There are: {listing(regions, 12)}."
+        )
+    return np.unique(np.concatenate([known[name.casefold()] for name in names]))
 
 
 class LocalModels:

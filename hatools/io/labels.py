@@ -1,4 +1,4 @@
-"""Frames' labels, from a table with a row for each frame or from BIDS events."""
+"""What happened in a task: a label for each frame, BIDS events, or a design matrix."""
 
 import re
 from collections.abc import Sequence
@@ -9,11 +9,14 @@ from pathlib import Path
 import numpy as np
 
 from hatools.errors import HatoolsError, UsageError, listing
+from hatools.io.files import reading
+from hatools.io.matrix import open_text
 from hatools.io.naming import file_for
 from hatools.io.tables import Table, read_lines, read_table
 from hatools.labels import Event, Labels
 from hatools.names import names_run, run_key, subject_key
 from hatools.notices import tally
+from hatools.rsa.design import Design
 from hatools.scan import Scan
 
 _LABEL = ("label", "labels", "condition", "trial_type", "class", "category", "targets")
@@ -83,7 +86,7 @@ class LabelTable:
                 rows = rows[[key == own for key in keys]]
         if self.order is not None and parts is None:
             rows = rows[self.order[rows].argsort(kind="stable")]
-        chosen = self._frames(scan, len(rows))
+        chosen = _rows_of(scan, len(rows), self.path)
         site = "" if self.sites is None else self.sites[rows[0]].casefold()
         return Labels(self.names[rows][chosen], None if parts is None else parts[chosen], site)
 
@@ -102,16 +105,17 @@ class LabelTable:
             raise HatoolsError(f"{self.path}: the runs {names} all name {scan}. Use full names.")
         return found[0] if found else _run_key(scan.run)
 
-    def _frames(self, scan: Scan, rows: int) -> np.ndarray:
-        """Rows may stand for the frames of the whole run, or for those that the scan has kept."""
-        if rows == scan.frames.length:
-            return scan.frames.numbers
-        if rows == len(scan.frames):
-            return np.arange(rows)
-        raise HatoolsError(
-            f"{self.path}: has {rows} rows for {scan}, which has {scan.frames.length} frames. "
-            "Give every frame a row, with n/a for no label, and several runs a run column."
-        )
+
+def _rows_of(scan: Scan, rows: int, path: Path) -> np.ndarray:
+    """Rows may stand for the frames of the whole run, or for those that the scan has kept."""
+    if rows == scan.frames.length:
+        return scan.frames.numbers
+    if rows == len(scan.frames):
+        return np.arange(rows)
+    raise HatoolsError(
+        f"{path}: has {rows} rows for {scan}, which has {scan.frames.length} frames. "
+        "Give every frame a row, with n/a for no label, and several runs a run column."
+    )
 
 
 def _run_key(run: str) -> tuple[str, ...]:
@@ -141,9 +145,12 @@ class EventFiles:
 
     pattern: str
     ignored: Sequence[str] = ()
-    lag: float = 5.0
+    lag: float | None = 5.0
+    """`None` if only the events are wanted, and not the frames' labels."""
     step: float | None = None
     """For scans that do not say how far apart their frames are."""
+    unnamed: bool = False
+    """Whether events count even if they have no type."""
     files: list[Path] = field(default_factory=list)
     """Those read so far."""
 
@@ -160,7 +167,8 @@ class EventFiles:
         self.files.append(path := file_for(self.pattern, scan))
         table = read_table(path, ("onset",), labels=True)
         onsets, durations = (table.numbers(table.require(name)) for name in ("onset", "duration"))
-        names = self._spelling(table.text(table.require("trial_type", *_LABEL)))
+        types = [] if self.unnamed else table.text(table.require("trial_type", *_LABEL))
+        names = self._spelling(types or ["trial"] * len(onsets))
         for row in np.flatnonzero(
             (names != "") & (~np.isfinite(onsets) | (durations < 0))
         ).tolist():
@@ -176,7 +184,10 @@ class EventFiles:
                 f"{path}: most events start after the end of {scan}, at "
                 f"{scan.frames.length * step:g} s. Onsets must be in seconds."
             )
-        return replace(_frames_of(events, self.lag / step, scan), events=events)
+        frames = (
+            Labels(np.zeros(0)) if self.lag is None else _frames_of(events, self.lag / step, scan)
+        )
+        return replace(frames, events=events, step=step)
 
 
 def _frames_of(events: Sequence[Event], lag: float, scan: Scan) -> Labels:
@@ -191,3 +202,21 @@ def _frames_of(events: Sequence[Event], lag: float, scan: Scan) -> Labels:
     names[mixed] = ""
     tally("frames left out for having two labels", int(mixed.sum()), str(scan))
     return Labels(names[scan.frames.numbers])
+
+
+@dataclass(frozen=True)
+class DesignFiles:
+    """A user's own regressors, frames x conditions."""
+
+    pattern: str
+    files: list[Path] = field(default_factory=list)
+
+    def __call__(self, scan: Scan) -> Design:
+        self.files.append(path := file_for(self.pattern, scan))
+        with reading(path, "a table of numbers"):
+            text = open_text(path)
+            values = text.values()
+        names = text.names or [str(number + 1) for number in range(values.shape[1])]
+        if len(set(names)) < len(names) or not np.isfinite(values).all():
+            raise HatoolsError(f"{path}: expected a name of its own for each column, and no gaps.")
+        return Design(dict(zip(names, values[_rows_of(scan, len(values), path)].T, strict=True)))

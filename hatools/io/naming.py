@@ -116,11 +116,11 @@ def file_stem(subject: str, run: str) -> str:
 
 
 def file_for(pattern: str, scan: Scan) -> Path:
-    """The one file that a pattern names for a scan. `{subject}` may have `sub-` or not."""
+    """The one file that a pattern names for a scan. It may leave out `sub-` and `run-`."""
     folder = os.path.dirname(os.path.abspath(scan.sources[0])) if scan.sources else "."
     tried = []
     for subject in dict.fromkeys((scan.subject, scan.subject.removeprefix("sub-"))):
-        for run in dict.fromkeys((scan.run, scan.run.upper())):
+        for run in dict.fromkeys((scan.run, scan.run.upper(), scan.run.removeprefix("run-"))):
             filled = "*".join(map(glob.escape, pattern.split("*")))
             for field, value in (("{subject}", subject), ("{run}", run), ("{dir}", folder)):
                 filled = filled.replace(field, glob.escape(value))

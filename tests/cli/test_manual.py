@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import ROOT, patch, run, save, save_task
+from support import ROOT, patch, run, save, save_seen, save_task
 
 from hatools import __version__, api
 from hatools.align.methods import METHODS
@@ -17,6 +17,7 @@ from hatools.cli.options import ATLASES
 from hatools.evaluate.classifiers import CLASSIFIERS
 from hatools.io.formats import FORMATS
 from hatools.predict.study import MODELS
+from hatools.rsa.similarity import ESTIMATORS
 from hatools.space.atlas import BUILT_IN
 
 
@@ -50,6 +51,7 @@ def test_options_offer_what_the_library_has():
     assert list(option("predict", "model").type.choices) == list(MODELS)
     assert list(option("apply", "format").type.choices) == list(FORMATS)
     assert list(option("decode", "classifier").type.choices) == list(CLASSIFIERS)
+    assert list(option("rsa", "method").type.choices) == list(ESTIMATORS)
     assert ATLASES.split(", ") == list(BUILT_IN)
     for name in ("method", "kernel", "prior_length", "radius", "structures"):
         assert option("fit", name).default == getattr(api.FitSettings(), name)
@@ -71,9 +73,13 @@ def test_every_example_runs():
     run("ha-simulate --like like.nii --subjects 10 --frames 30 --families 0 -o ./")
     run("ha-simulate --like like.nii --subjects 4 --frames 100 --time-locked -o movie/")
     with chdir(Path("task").mkdir() or "task"):
-        for number, names in enumerate(save_task(brain[:150], subjects=3, frames=48), 1):
+        for number, names in enumerate(save_task(brain[:150], subjects=6, frames=48), 1):
             rows = "".join(f"{2 * frame - 5}\t2\t{name}\n" for frame, name in enumerate(names))
             Path(f"run-{number}_events.tsv").write_text(f"onset\tduration\ttrial_type\n{rows}")
+        rows = "".join(f"s{n + 1}\t{n % 2}\t{'AB'[n < 3]}\n" for n in range(6))
+        Path("participants.tsv").write_text(f"participant_id\tdiagnosis\tscanner\n{rows}")
+    with chdir(Path("seen").mkdir() or "seen"):
+        save_seen()
     save(
         "sub-1/func/sub-1_task-rest_bold.dtseries.nii",
         np.random.default_rng(0).random((20, 9)),

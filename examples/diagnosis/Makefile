@@ -1,0 +1,50 @@
+# The three analyses of Sawalha et al. (2021), on simulated children who view faces.
+#
+#     make -C examples/diagnosis
+#     make -C examples/diagnosis OUT=results/null SIMULATE=--shuffle      diagnoses that mean nothing
+#     make -C examples/diagnosis DATA=/my/study                           your own data
+#
+# Only the first step chooses a region by diagnosis. Handing that region to the third would build in
+# the difference that it tests for.
+
+OUT ?= results
+DATA ?= $(OUT)/simulated
+SIMULATE ?=
+RUNS ?= $(DATA)/*.dtseries.nii
+EVENTS ?= $(DATA)/{run}_events.tsv
+BEHAVIOR ?= $(DATA)/participants.tsv
+TARGET ?= diagnosis
+SUBGROUPS ?= scanner age
+ATLAS ?= glasser
+TRAIN ?= run-1
+PERMUTATIONS ?= 100
+
+HERE := $(dir $(lastword $(MAKEFILE_LIST)))
+export PATH := $(abspath $(HERE)../../.venv/bin):$(PATH)
+.DELETE_ON_ERROR:
+GROUPS := --behavior $(BEHAVIOR) --target $(TARGET) --permutations $(PERMUTATIONS)
+
+all: $(OUT)/diagnosis.tsv $(OUT)/faces.tsv $(OUT)/rsa.tsv
+	@for table in $^; do echo "$$table"; sed -n '1p; $$p' $$table; done
+.PHONY: all
+
+$(OUT)/simulated/participants.tsv:
+	python $(HERE)simulate.py $(@D) $(SIMULATE)
+
+$(OUT):
+	mkdir -p $@
+
+# 1. Which children are anxious, and from which region?
+$(OUT)/diagnosis.tsv: $(BEHAVIOR) | $(OUT)
+	ha-decode $(RUNS) $(GROUPS) --atlas $(ATLAS) $(SUBGROUPS:%=--subgroup %) --regions $(OUT)/regions.tsv -o $@
+
+# 2. Which face is a child seeing? One template serves both groups.
+$(OUT)/srm.h5: $(BEHAVIOR) | $(OUT)
+	ha-fit --method srm --features response --train $(TRAIN) $(RUNS) -o $@
+
+$(OUT)/faces.tsv: $(OUT)/srm.h5
+	ha-apply $< $(RUNS) | ha-decode --events '$(EVENTS)' --confusion $(OUT)/confusion.tsv -o $@
+
+# 3. Do the groups differ in which faces they find alike?
+$(OUT)/rsa.tsv: $(BEHAVIOR) | $(OUT)
+	ha-rsa $(RUNS) --events '$(EVENTS)' --method group-bayesian $(GROUPS) --plot $(OUT)/rsa.png -o $@

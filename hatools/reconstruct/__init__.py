@@ -1,0 +1,1 @@
+"""Reconstructing the images that were seen."""

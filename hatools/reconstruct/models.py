@@ -1,0 +1,95 @@
+"""The models of images from frames, and the choice between them on the training trials."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hatools.align.algebra import Rows
+from hatools.notices import log
+from hatools.reconstruct.scores import correlations, scores
+from hatools.reconstruct.trials import Trials
+from hatools.traits import Row
+
+BASELINE = "mean-image"
+_PENALTIES = 10.0 ** np.arange(-3, 3.1, 0.25)
+
+Reconstructor = Callable[[np.ndarray], np.ndarray]
+"""From sequences to images."""
+
+
+@dataclass(frozen=True)
+class Choices:
+    models: Sequence[str] = ("ridge", "tigan")
+    epochs: int = 300
+    device: str = "cpu"
+    seed: int = 0
+    shuffle: bool = False
+
+
+def ridge(trials: Trials) -> Reconstructor:
+    """From all of a trial's frames to its pixels, with the penalty of least leave-one-image-out error."""
+    inputs, pixels = (x.reshape(len(trials), -1) for x in (trials.sequences, trials.images))
+    offset, mean = inputs.mean(axis=0), pixels.mean(axis=0)
+    rows, targets = Rows.of(inputs - offset), pixels - mean
+    identities = trials.identities
+    repeats = [np.flatnonzero(identities == identity) for identity in np.unique(identities)]
+    products = targets.astype(float) @ targets.T
+
+    def error(penalty: float) -> float:
+        root = rows.smoother(penalty)
+        leftover = np.eye(len(trials)) - 1 / len(trials) - root @ root.T
+        held = np.vstack(
+            [np.linalg.solve(leftover[np.ix_(own, own)], leftover[own]) for own in repeats]
+        )
+        return float(np.vdot(held @ products, held))
+
+    weights = rows.ridge(targets, min(_PENALTIES, key=error))
+
+    def reconstruct(sequences: np.ndarray) -> np.ndarray:
+        found = (sequences.reshape(len(sequences), -1) - offset) @ weights + mean
+        return found.clip(0, 1).reshape(-1, *trials.images.shape[1:]).astype(np.float32)
+
+    return reconstruct
+
+
+def reconstruct(
+    training: Trials, test: Trials, choices: Choices
+) -> tuple[dict[str, np.ndarray], str]:
+    """Each model's images of the test trials, and the model that did best within the training ones."""
+    if choices.shuffle:
+        order = np.random.default_rng(choices.seed).permutation(len(training))
+        training = replace(training, images=training.images[order])
+    found = {BASELINE: np.broadcast_to(training.images.mean(axis=0), test.images.shape)}
+    if "ridge" in choices.models:
+        found["ridge"] = ridge(training)(test.sequences)
+    if "tigan" not in choices.models:
+        return found, "ridge"
+    from hatools.reconstruct.tigan import tigan
+
+    fitted, watched = training.split()
+    network = tigan(fitted, watched, choices.epochs, choices.device, choices.seed)
+    found["tigan"] = network(test.sequences)
+    if "ridge" not in choices.models:
+        return found, "tigan"
+    linear, deep = (
+        correlations(model(watched.sequences), watched.images).diagonal()
+        for model in (ridge(fitted), network)
+    )
+    log.info("on held-out training trials: ridge %.3f, tigan %.3f", linear.mean(), deep.mean())
+    # The network was stopped where it did best on these trials, so it must win clearly.
+    margin = 2 * (deep - linear).std() / np.sqrt(len(watched))
+    return found, "tigan" if (deep - linear).mean() > margin else "ridge"
+
+
+def score_rows(subject: str, found: dict[str, np.ndarray], chosen: str, test: Trials) -> list[Row]:
+    return [
+        {
+            "subject": subject,
+            "model": name,
+            "trials": len(test),
+            **scores(images, test.images, test.identities),
+            "chosen": "yes" if name == chosen else "no",
+        }
+        for name, images in found.items()
+    ]

@@ -1,0 +1,1 @@
+"""Representational similarity: how alike the patterns of conditions are."""

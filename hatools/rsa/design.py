@@ -1,0 +1,144 @@
+"""Each subject's runs, with the regressors of their conditions and of their drifts."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from math import gamma
+from typing import NamedTuple
+
+import numpy as np
+
+from hatools.errors import HatoolsError, listing
+from hatools.evaluate.design import untrained_frames
+from hatools.labels import Event, Labeller, classes_in
+from hatools.notices import DEAD_COLUMNS, tally
+from hatools.scan import Scan
+from hatools.space.matching import locate_all, matching
+from hatools.standardize import zscored
+
+_STEPS_A_FRAME = 20
+_RESPONSE_SECONDS = 32
+
+
+class Design(NamedTuple):
+    """A scan's regressors by condition, and a number for each acquisition if it joins several."""
+
+    regressors: dict[str, np.ndarray]
+    runs: np.ndarray | None = None
+
+
+Designer = Callable[[Scan], Design]
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """`values` is frames x columns, and `nuisance` frames x regressors."""
+
+    values: np.ndarray
+    regressors: dict[str, np.ndarray]
+    nuisance: np.ndarray
+    numbers: np.ndarray
+
+    def design(self, conditions: Sequence[str]) -> np.ndarray:
+        """Frames x conditions, with zeros for those that the run lacks."""
+        absent = np.zeros(len(self.values))
+        return np.column_stack([self.regressors.get(name, absent) for name in conditions])
+
+    def cleaned(self, matrix: np.ndarray) -> np.ndarray:
+        basis = np.linalg.qr(self.nuisance)[0].astype(matrix.dtype)
+        return matrix - basis @ (basis.T @ matrix)
+
+
+def conditions_of(runs: Iterable[Run]) -> tuple[str, ...]:
+    return classes_in(np.array(list(run.regressors), object) for run in runs)
+
+
+def from_labels(labeller: Labeller) -> Designer:
+    """Events are convolved with the haemodynamic response. Frames' labels are taken as they are."""
+
+    def design(scan: Scan) -> Design:
+        labels = labeller(scan)
+        if not labels.events:
+            names = classes_in([labels.names])
+            return Design({name: (labels.names == name) * 1.0 for name in names}, labels.runs)
+        by_name: dict[str, list[Event]] = {}
+        for event in labels.events:
+            by_name.setdefault(event.name, []).append(event)
+        numbers = scan.frames.numbers
+        return Design({n: convolved(own, numbers, labels.step) for n, own in by_name.items()})
+
+    return design
+
+
+def convolved(events: Sequence[Event], frames: np.ndarray, step: float) -> np.ndarray:
+    """The response at these frames, by SPM's double gamma. A long event's levels off at one."""
+    times = np.arange(0, _RESPONSE_SECONDS, step / _STEPS_A_FRAME)
+    response = np.exp(-times) * (times**5 / gamma(6) - times**15 / gamma(16) / 6)
+    so_far = response.cumsum() / response.sum()
+    total = np.zeros(len(frames))
+    for _, onset, duration in events:
+        since = (frames - onset) * step
+        # An event with no duration counts as one of a second.
+        begun, ended = (
+            np.interp(t, times, so_far) for t in (since, since - (duration * step or 1))
+        )
+        total += begun - ended
+    return total
+
+
+def subjects_runs(
+    scans: Iterable[Scan],
+    designer: Designer,
+    drift: int = 1,
+    zscore: bool = True,
+    region: Callable[[Scan], np.ndarray] | None = None,
+) -> Iterator[tuple[str, list[Run]]]:
+    """One subject at a time, without the frames that a transform was fitted on."""
+    seen: set[str] = set()
+    for subject, own in groupby(scans, lambda scan: scan.subject):
+        if subject in seen:
+            raise HatoolsError(
+                f"the runs of subject {subject} are not next to each other in the pipe."
+            )
+        seen.add(subject)
+        runs: list[Run] = []
+        first = None
+        for scan in own:
+            first = first or scan.described()
+            with matching(scan, first):
+                columns = locate_all(first.space, scan.space)
+            runs += _runs(
+                scan, designer, columns[region(first)] if region else columns, drift, zscore
+            )
+        if len(conditions := conditions_of(runs)) < 2:
+            raise HatoolsError(
+                f"subject {subject}: the frames that no transform was fitted on have "
+                f"{listing(conditions) or 'no conditions'}, and similarity needs two or more."
+            )
+        live = np.all([np.ptp(run.values, axis=0) > 0 for run in runs], axis=0)
+        if live.sum() < 2:
+            raise HatoolsError(f"subject {subject}: fewer than two columns vary in every run.")
+        tally(DEAD_COLUMNS, int((~live).sum()), f"subject {subject}")
+        yield subject, [Run(r.values[:, live], r.regressors, r.nuisance, r.numbers) for r in runs]
+
+
+def _runs(
+    scan: Scan, designer: Designer, columns: np.ndarray, drift: int, zscore: bool
+) -> Iterator[Run]:
+    scan.require("series")
+    fresh = untrained_frames(scan)
+    tally("frames left out because a transform was fitted on them", int((~fresh).sum()), str(scan))
+    if not fresh.any():
+        return
+    regressors, parts = designer(scan)
+    parts = np.zeros(len(fresh)) if parts is None else parts
+    series = scan.load().T[columns]
+    series[~np.isfinite(series).all(axis=1)] = 0
+    for part in np.unique(parts[fresh]):
+        rows = np.flatnonzero(fresh & (parts == part))
+        own = {name: values[rows] for name, values in regressors.items() if values[rows].any()}
+        if own:
+            values, numbers = series.take(rows, axis=1), scan.frames.numbers[rows]
+            values = zscored(values)[0] if zscore else values - values[:, :1]
+            time = np.interp(numbers, numbers[[0, -1]], [-1, 1])
+            yield Run(values.T, own, np.polynomial.legendre.legvander(time, drift), numbers)

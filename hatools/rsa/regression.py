@@ -1,0 +1,43 @@
+"""Covariances of regression estimates: the classic one, and the one across runs."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from hatools.errors import HatoolsError
+from hatools.rsa.design import Run
+
+
+def stacked(runs: Sequence[Run], conditions: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+    """The design and the data of all runs, each free of its own drifts."""
+    pairs = [(run.cleaned(run.design(conditions)), run.cleaned(run.values)) for run in runs]
+    design, values = map(np.concatenate, zip(*pairs, strict=True))
+    return design, values
+
+
+def patterns(design: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Conditions x columns. Where every frame is in some condition, they are about their mean."""
+    return np.linalg.pinv(design, 1e-6).astype(values.dtype) @ values
+
+
+def covariance_of(patterns: np.ndarray) -> np.ndarray:
+    return np.cov(patterns, bias=True)
+
+
+def classic(runs: Sequence[Run], conditions: Sequence[str], seed: int) -> np.ndarray:
+    """Noise adds to this a multiple of the inverse of the design's own covariance."""
+    return covariance_of(patterns(*stacked(runs, conditions)))
+
+
+def crossvalidated(runs: Sequence[Run], conditions: Sequence[str], seed: int) -> np.ndarray:
+    """The mean product of patterns from different runs, whose noises are independent."""
+    if len(runs) < 2:
+        raise HatoolsError("it has one run, and --method crossvalidated needs two. Use bayesian")
+    total, within = np.zeros((len(conditions), runs[0].values.shape[1])), np.zeros(())
+    for run in runs:
+        own = patterns(*stacked([run], conditions)).astype(float)
+        own -= own.mean(axis=1, keepdims=True)
+        total, within = total + own, within + own @ own.T
+    present = np.array([[name in run.regressors for name in conditions] for run in runs], float)
+    pairs = np.outer(present.sum(axis=0), present.sum(axis=0)) - present.T @ present
+    return (total @ total.T - within) / np.where(pairs > 0, pairs * total.shape[1], np.nan)
