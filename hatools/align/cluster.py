@@ -119,7 +119,9 @@ def cluster(scheduler: str) -> Iterator[Workers]:
     try:
         from distributed import Client
     except ImportError:
-        raise HatoolsError("--scheduler needs Dask: pip install 'hatools[cluster]'.") from None
+        raise HatoolsError(
+            "--scheduler needs Dask: install hatools with its [cluster] extra."
+        ) from None
     is_file = Path(scheduler).is_file()
     if not is_file and ":" not in scheduler:
         raise HatoolsError(f"--scheduler {scheduler}: is neither a file nor HOST:PORT.")

@@ -132,7 +132,7 @@ class SubspaceEngine:
             for name, (left, right) in PRODUCTS.items()
             if name in solver.needs(draft)
         }
-        local = Local(products, device.zeros(1) + columns, rows, device, draft)
+        local = Local(products, device.zeros(1) + columns, rows, device, draft, in_subspace=True)
         cores = (maps[0] for maps in solver.solve(local))
         return SubspaceMap(device, basis, draft or solver.keeps_the_rest, *cores)
 

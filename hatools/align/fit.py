@@ -229,8 +229,9 @@ def _refine_targets(
     within = replace(reading, settings=aligner.settings, plan=aligner.plan)
     members, key = _take_in(Intake(cohort, within, job), None)
     template = run_passes(aligner, Source(f"{key}.first"), members, aligner.settings, job)
-    job.scratch.save(f"{key}.targets", {"data": template})
-    job.scratch.flush()
+    if not job.scratch.has(f"{key}.targets"):
+        job.scratch.save(f"{key}.targets", {"data": template})
+        job.scratch.flush()
     load = partial(_entry, partial(Scratch(job.scratch.folder).load, f"{key}.targets"), "data")
     refined = replace(reading, refine=Refiner(Frozen(aligner, load)), depends_on=key)
     return refined, template, [key, *(member.key for member in members)]

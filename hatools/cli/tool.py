@@ -96,8 +96,9 @@ class Tool(click.Command):
         # Set before NumPy loads, which is when BLAS sizes its own pool.
         threads = ctx.params["threads"] or default_threads()
         os.environ.update(dict.fromkeys(_THREAD_VARIABLES, str(threads)))
-        # Idle BLAS threads otherwise spin, and take a core from the next command in the pipe.
+        # Idle BLAS and torch threads otherwise spin, and take a core from the next command in the pipe.
         os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
+        os.environ.setdefault("GOMP_SPINCOUNT", "3000")
         keep_freed_memory()
         assert self.callback and self.name
         wanted = signature(self.callback).parameters

@@ -12,7 +12,7 @@ from hatools.errors import HatoolsError, UsageError, listing
 from hatools.io.files import reading
 from hatools.io.matrix import open_text
 from hatools.io.naming import file_for
-from hatools.io.tables import Table, read_lines, read_table
+from hatools.io.tables import Table, read_lines, read_table, table_of
 from hatools.labels import Event, Labels
 from hatools.names import names_run, run_key, subject_key
 from hatools.notices import tally
@@ -131,12 +131,11 @@ def _filled(table: Table, column: str) -> np.ndarray:
 
 
 def _read_labels(path: Path) -> Table:
-    table = read_table(path, _LABEL, labels=True)
-    top = read_lines(path, _LABEL).cells(0)
+    text = read_lines(path, _LABEL)
+    top = text.cells(0)
     # PyMVPA's attributes files have no header: a label and a run number on each line.
-    if not table.find(*_LABEL) and len(top) == 2 and top[1].isdigit():
-        return read_table(path, names=("label", "run"), labels=True)
-    return table
+    bare = len(top) == 2 and top[1].isdigit()
+    return table_of(path, text, ("label", "run") if bare else (), labels=True)
 
 
 @dataclass(frozen=True)

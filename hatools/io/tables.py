@@ -249,16 +249,18 @@ def no_such_column(where: object, name: str, names: Sequence[str]) -> HatoolsErr
     return HatoolsError(f"{where}: has no column '{name}'. {hint}.")
 
 
-def read_table(
-    path: Path, expected: Collection[str] = (), names: Sequence[str] = (), labels: bool = False
-) -> Table:
-    """Read a table whose header should hold some of the `expected` names, or has none but `names`.
+def read_table(path: Path, expected: Collection[str] = (), labels: bool = False) -> Table:
+    """Read a table whose header should hold some of the `expected` names."""
+    return table_of(path, read_lines(path, expected), labels=labels)
+
+
+def table_of(path: Path, text: Lines, names: Sequence[str] = (), labels: bool = False) -> Table:
+    """The lines as a table. With `names`, they have no header.
 
     Totals are dropped. With `labels`, only one in the last row is: a label may be "mean".
     """
     import pandas as pd
 
-    text = read_lines(path, expected)
     header = list(names) or _split(text.lines[0].lstrip("# "), text.separator)
     rows = {text.numbers[n]: text.cells(n) for n in range(not names, len(text.lines))}
     rows = {line: row for line, row in rows.items() if row != header and not is_comment(row[0])}

@@ -26,6 +26,22 @@ _ATLASES = {
     "cole-anticevic": "Ji et al., 2019",
     "yeo": "Yeo et al., 2011",
 }
+_METHODS = {
+    "regularized": "Xu et al., 2012",
+    "promises": "Andreella and Finos, 2022",
+    "ridge": "Feilong et al., 2023",
+    "ot": "Bazeille et al., 2019",
+    "srm": "Chen et al., 2015",
+    "detsrm": "Chen et al., 2015",
+    "svd": "Chen et al., 2014",
+    "kernel": "Lorbert and Ramadge, 2012",
+    "sync": "Rustamov and Guibas, 2013",
+    "ldha": "Yousefnezhad and Zhang, 2017",
+    "deep": "Yousefnezhad and Zhang, 2017",
+    "sha": "Yousefnezhad et al., 2020",
+    "sstl": "Yousefnezhad et al., 2020",
+    "cae": "Chen et al., 2016",
+}
 _MODELS = {
     "ridge": "kernel ridge regression (He et al., 2020)",
     "cpm": "connectome-based predictive modelling (Shen et al., 2017)",
@@ -62,6 +78,8 @@ def _treatment(name: str, edges: Edges) -> str:
     cited = ["Haxby et al., 2011"]
     cited += ["Guntupalli et al., 2016"] * ("searchlight" in method)
     cited += ["Guntupalli et al., 2018"] * ("connectivity" in method)
+    cited += ["Busch et al., 2021"] * ("hybrid" in method)
+    cited += [f"after {work}" for name, work in _METHODS.items() if method.split()[0] == name]
     fits = sorted(
         {" and ".join(t.run for t in s.alignment.training) for s in edges.scans if s.alignment}
     )

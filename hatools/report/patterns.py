@@ -52,7 +52,10 @@ def reconstruction_figure(strips: Mapping[str, np.ndarray], format: str) -> byte
     """A strip for each set of images, trials x height x width x channels, from 0 to 1."""
     with matplotlib.rc_context(STYLE):
         count = min(max(map(len, strips.values())), _MOST_TRIALS)
-        figure = Figure((2 + 0.7 * count, 0.2 + 0.75 * len(strips)), layout="constrained")
+        figure = Figure(
+            (0.5 + 0.09 * max(map(len, strips)) + 0.75 * count, 0.2 + 0.75 * len(strips)),
+            layout="compressed",
+        )
         panels = figure.subplots(len(strips), squeeze=False)[:, 0]
         for panel, (name, images) in zip(panels, strips.items(), strict=True):
             shown = images[np.linspace(0, len(images) - 1, min(count, len(images))).astype(int)]

@@ -3,6 +3,8 @@
 A column is `design @ b + nuisance + AR(1) noise` of scale `n`, with `b ~ N(0, (s n)^2 U)`. The
 pattern `b`, the nuisance weights and `n` are integrated out exactly, and `s` and the
 autocorrelation over a grid. L-BFGS then finds the `U = L L'` of greatest likelihood.
+The published prior on `s` is exponential, which inflates correlations if columns respond about
+equally. So `s` is an exponential variable raised to a power, the `spread`, which is fitted too.
 
 Noise that columns share is modelled by principal components of the residuals, renewed a few times.
 """
@@ -19,6 +21,7 @@ from hatools.rsa.regression import patterns, stacked
 _AUTOCORRELATIONS = (np.arange(20) + 0.5) / 10 - 1
 # The middles of 21 equally likely bins of an exponential prior on `s`, squared.
 _SIGNAL_POWERS = np.log1p(-(np.arange(21) + 0.5) / 21) ** 2
+_WIDEST_SPREAD = 1.5
 _ROUNDS, _ITERATIONS = 6, 100
 _MOST_NOISE_COMPONENTS = 60
 _BLOCK_VALUES = 400_000
@@ -127,17 +130,18 @@ class Subject:
             )
         return blocks
 
-    def likelihood(self, factor: np.ndarray) -> tuple[float, np.ndarray]:
-        """The log likelihood and its gradient in `L`. The patterns become their posterior means."""
+    def likelihood(self, factor: np.ndarray, spread: float) -> tuple[float, np.ndarray, float]:
+        """The log likelihood and its two gradients. The patterns become their posterior means."""
+        powers = _SIGNAL_POWERS[:, None] ** spread
         spectrum, vectors = np.linalg.eigh(factor.T @ self.information @ factor)
         turned = factor @ vectors
         # Autocorrelations x signal powers x conditions.
-        shrink = 1 / (1 + _SIGNAL_POWERS[:, None] * spectrum.clip(0)[:, None, :])
-        gains = _SIGNAL_POWERS[:, None] * shrink
+        shrink = 1 / (1 + powers * spectrum.clip(0)[:, None, :])
+        gains = powers * shrink
         constants = self.constants[:, None] + np.log(shrink).sum(axis=2) / 2
         weighted = self.information @ turned
 
-        def one(block: _Block) -> tuple[float, np.ndarray]:
+        def one(block: _Block) -> tuple[float, np.ndarray, float]:
             at, count = block.grid, len(factor)
             scores = turned[at].mT @ block.moments
             left = (block.powers[:, None, :] - gains[at] @ scores**2).clip(1e-12)
@@ -152,14 +156,18 @@ class Subject:
             pairs = (scores[:, :, None] * scores[:, None]).reshape(len(scores), count**2, -1)
             second = (precisions @ pairs.mT).reshape(len(scores), -1, count, count)
             inner = np.einsum("rsa,rsb,rsab->rab", gains[at], gains[at], second)
-            inner += np.einsum("rs,rsa->ra", posterior.sum(axis=2), gains[at])[:, None] * np.eye(
-                count
-            )
+            shares = posterior.sum(axis=2)[:, :, None]
+            inner += (shares * gains[at]).sum(axis=1)[:, None] * np.eye(count)
             outer = block.moments @ (gains[at].mT @ precisions * scores).mT - weighted[at] @ inner
-            return float((peak + np.log(total)).sum()), (outer @ vectors[at].mT).sum(axis=0)
+            by_power = gains[at] * shrink[at] * second.diagonal(0, 2, 3) - shares * (1 - shrink[at])
+            return (
+                float((peak + np.log(total)).sum()),
+                (outer @ vectors[at].mT).sum(axis=0),
+                float(by_power.sum(axis=(0, 2)) @ np.log(_SIGNAL_POWERS) / 2),
+            )
 
-        values, gradients = zip(*in_order(one, self.blocks), strict=True)
-        return sum(values), np.sum(gradients, axis=0)
+        values, gradients, slopes = zip(*in_order(one, self.blocks), strict=True)
+        return sum(values), np.sum(gradients, axis=0), sum(slopes)
 
 
 def _above_noise(products: np.ndarray, longer: int) -> int:
@@ -170,33 +178,32 @@ def _above_noise(products: np.ndarray, longer: int) -> int:
 
 
 def shared_covariance(subjects: Sequence[Subject]) -> np.ndarray:
-    """The `U` that is likeliest for all the subjects, in units of their noise's variance."""
+    """The patterns' likeliest covariance for all the subjects, in units of their noise's variance."""
     from scipy.optimize import minimize
 
     size, columns = subjects[0].design.shape[1], sum(s.values.shape[1] for s in subjects)
     start = sum(s.patterns @ s.patterns.T for s in subjects).astype(float) / columns  # type: ignore[union-attr]
     scale = np.sqrt(start.trace() / size)
-    factor, lower = (
-        np.linalg.cholesky(start / scale**2 + 0.1 * np.eye(size)) / 1.5,
-        np.tril_indices(size),
-    )
+    factor, lower = np.linalg.cholesky(start / scale**2 + 0.1 * np.eye(size)), np.tril_indices(size)
+    found = np.append(factor[lower] / 1.5, 1)
+    bounds = [(None, None)] * (len(found) - 1) + [(0, _WIDEST_SPREAD)]
 
-    def loss(entries: np.ndarray) -> tuple[float, np.ndarray]:
-        factor[lower] = entries
-        values, gradients = zip(*(s.likelihood(scale * factor) for s in subjects), strict=True)
-        return offset - sum(values) / columns, -scale * np.sum(gradients, axis=0)[lower] / columns
+    def loss(entries: np.ndarray, offset: float = 0) -> tuple[float, np.ndarray]:
+        factor[lower] = scale * entries[:-1]
+        parts = (subject.likelihood(factor, entries[-1]) for subject in subjects)
+        value, gradient, slope = (np.sum(each, axis=0) for each in zip(*parts, strict=True))
+        return -value / columns - offset, -np.append(scale * gradient[lower], slope) / columns
 
     for _ in range(_ROUNDS):
         for subject in subjects:
             subject.prepare()
         # The likelihood's large constant would hide its changes from the test of convergence.
-        offset = 0.0
-        offset = -loss(factor[lower])[0]
-        options = {"maxiter": _ITERATIONS, "ftol": 1e-6}
-        loss(minimize(loss, factor[lower], jac=True, method="L-BFGS-B", options=options).x)
+        offset, options = loss(found)[0], {"maxiter": _ITERATIONS, "ftol": 1e-6}
+        found = minimize(loss, found, offset, "L-BFGS-B", True, bounds=bounds, options=options).x
+        loss(found)
         if not any(subject.components for subject in subjects):
             break
-    return scale**2 * factor @ factor.T
+    return (_SIGNAL_POWERS ** found[-1]).mean() * factor @ factor.T
 
 
 def bayesian(runs: Sequence[Run], conditions: Sequence[str], seed: int) -> np.ndarray:

@@ -191,6 +191,7 @@ def test_refined_targets_ignore_the_order_of_frames():
     brain = patch(120)
     data = save_movie(brain, frames=300)
     save_atlas("t.nii", np.arange(120) // 6 + 1, brain)
+    Path("keep.txt").write_text("keep\n" + "1\n" * 300)
     line = "ha-fit --refine-targets --target-atlas t.nii --train run-1"
     run(f"{line} s[1-4]*.nii -o a.h5; ha-fit --template a.h5 --train run-1 s5*.nii -o a5.h5")
     for subject in ("s1", "s5"):
@@ -199,9 +200,8 @@ def test_refined_targets_ignore_the_order_of_frames():
             np.random.default_rng(0).permutation(data[subject, "run-1"]),
             brain,
         )
-    run(
-        f"ha-clean s[1-4]*.nii | {line} -o b.h5; ha-fit --template b.h5 --train run-1 s5*.nii -o b5.h5"
-    )
+    run(f"ha-clean --censor keep.txt s[1-4]*.nii | {line} -o b.h5")
+    run("ha-fit --template b.h5 --train run-1 s5*.nii -o b5.h5")
     assert api.template_of(api.read_transforms("a.h5")).shape == (60, 120)
     for pair, subject in ((("a", "b"), "s1"), (("a5", "b5"), "s5")):
         maps = [

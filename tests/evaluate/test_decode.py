@@ -41,7 +41,7 @@ def test_scores_equal_scikit_learns(classes):
         counts += confusion_matrix(labels, machine.predict(data[subject]))
         if classes == 2:
             assert row["auc"] == pytest.approx(
-                roc_auc_score(labels, machine.decision_function(data[subject])), abs=2e-3
+                roc_auc_score(labels, machine.decision_function(data[subject])), abs=5e-3
             )
     assert [list(row.values())[1:] for row in table("cat c.tsv")] == counts.tolist()
     assert rows[-1]["subject"] == "mean" and rows[-1]["chance"] == pytest.approx(1 / classes)

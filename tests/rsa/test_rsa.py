@@ -121,11 +121,17 @@ def test_the_likelihood_and_its_gradient_equal_dense_algebra():
                 )
         return np.logaddexp.reduce(logs).sum()
 
-    (value, gradient), other = subject.likelihood(factor), subject.likelihood(3 * factor)[0]
-    assert value - other == pytest.approx(dense(factor) - dense(3 * factor), abs=1e-3)
+    def ours(factor, spread=1):
+        return subject.likelihood(factor, spread)[0]
+
+    assert ours(factor) - ours(3 * factor) == pytest.approx(
+        dense(factor) - dense(3 * factor), abs=1e-3
+    )
+    _, gradient, slope = subject.likelihood(factor, 0.5)
     step = 1e-5 * np.tril(np.random.default_rng(0).standard_normal((6, 6)))
-    change = subject.likelihood(factor + step)[0] - subject.likelihood(factor - step)[0]
+    change = ours(factor + step, 0.5) - ours(factor - step, 0.5)
     assert change == pytest.approx(2 * np.vdot(gradient, step), rel=1e-3)
+    assert ours(factor, 0.5001) - ours(factor, 0.4999) == pytest.approx(2e-4 * slope, rel=1e-3)
 
 
 def test_an_untrained_network_gives_the_classic_estimate_and_a_trained_one_keeps_the_structure():

@@ -52,6 +52,8 @@ class Local:
     device: Device
     draft: bool
     """Whether the maps only shape the next template. Then they may be rough, and go one way."""
+    in_subspace: bool = False
+    """Whether the axes are those of a basis, and not columns."""
     powers: Callable[[], Sequence[Array]] = _unknown
     """Each column's sum of squares in the data and in the target, batch x n."""
     points: Callable[[], Sequence[Array]] = _unknown

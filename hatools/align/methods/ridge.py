@@ -30,7 +30,7 @@ class Ridge(Regularized):
 
     def _regress(self, gram: Array, moments: Array, local: Local) -> Array:
         """Outputs x inputs, from `moments`, which is inputs x outputs."""
-        dead = diagonals(gram) == 0
+        dead = (diagonals(gram) == 0) & (not local.in_subspace)
         add_to_diagonal(gram, self.penalty * local.mean_eigenvalue(gram))
         maps = local.device.zeros(*gram.shape)
         maps[:] = local.device.xp.linalg.solve(gram, moments).mT
