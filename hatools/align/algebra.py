@@ -2,12 +2,26 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
 # Up to here float64 costs no time that anyone would notice.
 _SMALL = 5_000_000
+# NumPy finds all eigenvectors and SciPy only those asked for, but SciPy holds up other threads.
+_LARGEST_DECOMPOSED_WHOLE = 1500
+
+T = TypeVar("T")
+
+
+class _Kept(Generic[T]):
+    """As `cached_property`, which in Python 3.11 lets one thread compute at a time."""
+
+    def __init__(self, compute: Callable[[Any], T]) -> None:
+        self.compute = compute
+
+    def __get__(self, owner: object, kind: type) -> T:
+        return vars(owner).setdefault(self.compute.__name__, self.compute(owner))
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,20 +47,28 @@ class Rows:
         labels = None if self.labels is None else self.labels[rows]
         return replace(self, values=values - values.mean(axis=0), labels=labels)
 
-    @cached_property
+    @_Kept
     def power(self) -> float:
         return float(np.vecdot(self.values.T, self.values.T).sum(dtype=float))
 
-    @cached_property
+    @property
+    def wide(self) -> bool:
+        return self.values.shape[1] >= len(self.values)
+
+    @_Kept
+    def products(self) -> np.ndarray:
+        """Of the rows or of the columns, whichever are fewer."""
+        return gram(self.values if self.wide else self.values.T)
+
+    @_Kept
     def spectrum(self) -> tuple[np.ndarray, np.ndarray]:
         """The left singular vectors and the squared singular values that are not zero, rising."""
-        wide = self.values.shape[1] >= len(self.values)
-        squares, vectors = np.linalg.eigh(gram(self.values if wide else self.values.T))
+        squares, vectors = np.linalg.eigh(self.products)
         keep = squares > squares[-1] * (1e-11 if self.values.size <= _SMALL else 1e-7)
         squares, vectors = squares[keep], vectors[:, keep]
-        return vectors if wide else self.values @ (vectors / np.sqrt(squares)), squares
+        return vectors if self.wide else self.values @ (vectors / np.sqrt(squares)), squares
 
-    @cached_property
+    @_Kept
     def indicator(self) -> np.ndarray:
         """Rows x classes, with 1 at each row's class."""
         assert self.labels is not None
@@ -60,7 +82,9 @@ class Rows:
 
     def scaled(self, penalty: float | None) -> float:
         """A penalty in the data's units: that multiple of their mean squared singular value."""
-        return (penalty or 0) * self.power / min(len(self.values), self.width) + 1e-30
+        # Any less would be lost in the rounding of the products.
+        least = max(penalty or 0, 1e-9 if self.values.size <= _SMALL else 1e-4)
+        return least * self.power / min(len(self.values), self.width) + 1e-30
 
     def smoother(self, penalty: float | None) -> np.ndarray:
         """`H`, such that `H @ H.T @ target` is what ridge regression fits."""
@@ -69,7 +93,20 @@ class Rows:
 
     def ridge(self, target: np.ndarray, penalty: float | None) -> np.ndarray:
         """Weights, columns x the target's, that take the values nearest to `target`."""
-        return self._filtered(target, 1 / (self.spectrum[1] + self.scaled(penalty)))
+        if self.wide:
+            return self.values.T @ self._like(np.linalg.solve(self._penalised(penalty), target))
+        return np.linalg.solve(self._penalised(penalty), self.values.T @ self._like(target))
+
+    def hat(self, penalty: float | None) -> np.ndarray:
+        """`smoother @ smoother.T`, without the cost of the spectrum."""
+        if self.wide:
+            inverse = np.linalg.inv(self._penalised(penalty))
+            return np.eye(len(inverse)) - self.scaled(penalty) * inverse
+        root = self.values @ np.linalg.inv(np.linalg.cholesky(self._penalised(penalty))).T
+        return root @ root.T
+
+    def _penalised(self, penalty: float | None) -> np.ndarray:
+        return self.products + self.scaled(penalty) * np.eye(len(self.products))
 
     def whitened_rotation(self, target: np.ndarray, penalty: float | None) -> np.ndarray:
         """The best weights `R` with `R'AR = I`, where `A = I + X'X / penalty`."""
@@ -127,10 +164,13 @@ def thin_polar(matrix: np.ndarray) -> np.ndarray:
 
 def leading(matrix: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """A symmetric matrix's largest eigenvalues, falling, and their vectors with settled signs."""
-    from scipy.linalg import eigh
-
     size = len(matrix)
-    values, vectors = eigh(matrix, subset_by_index=(max(size - count, 0), size - 1))
+    if size <= _LARGEST_DECOMPOSED_WHOLE:
+        values, vectors = (part[..., -count:] for part in np.linalg.eigh(matrix))
+    else:
+        from scipy.linalg import eigh
+
+        values, vectors = eigh(matrix, subset_by_index=(max(size - count, 0), size - 1))
     signs = np.sign(np.cos(np.arange(size)) @ vectors)
     return values[::-1], (vectors * np.where(signs == 0, 1, signs))[:, ::-1]
 

@@ -56,7 +56,8 @@ class _Cluster(Workers):
                 yield from _items(running.popleft())
         except KilledWorker as error:
             raise HatoolsError(
-                "one task has killed several workers. Give each as much memory as --dry-run says."
+                "several workers died with one task in hand. If they ran out of memory, give each "
+                "as much as --dry-run says. Then run the same command again."
             ) from error
         finally:
             if running:

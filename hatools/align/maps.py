@@ -122,7 +122,7 @@ class SubspaceForm(NamedTuple):
 
     def restore(self, arrays: Arrays, reverse: bool = False) -> StoredMap:
         core = arrays.get("reverse", arrays["core"].T) if reverse else arrays["core"]
-        basis, keeps = self.device.put(arrays["basis"]), bool(arrays.get("rest", 1))
+        basis, keeps = self.device.put(arrays["basis"]), "drops_the_rest" not in arrays
         return SubspaceMap(self.device, basis, keeps, self.device.put(core))
 
 
@@ -146,7 +146,7 @@ class SubspaceMap(NamedTuple):
     def arrays(self) -> Arrays:
         parts = {"basis": self.basis, "core": self.core, "reverse": self.reverse}
         stored = {name: self.device.get(part) for name, part in parts.items() if part is not None}
-        return {**stored, "rest": np.array([self.keeps_the_rest], np.uint8)}
+        return stored if self.keeps_the_rest else {**stored, "drops_the_rest": np.ones(1, np.uint8)}
 
 
 Form = TiledForm | SubspaceForm

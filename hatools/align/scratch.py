@@ -87,16 +87,12 @@ class Scratch:
     def files(self) -> list[Path]:
         return [path for path in self.folder.iterdir() if _OURS.fullmatch(path.name)]
 
-    def keep_only(self, keys: Collection[str]) -> tuple[int, int]:
-        """Remove the files of other keys, and unfinished ones. Count those kept and outdated."""
+    def keep_only(self, keys: Collection[str]) -> None:
+        """Remove the files of other keys, and unfinished ones."""
         self.flush()
-        kept = outdated = 0
         for path in self.files():
-            finished, wanted = path.suffix == ".arrays", path.name[:16] in keys
-            kept, outdated = kept + (finished and wanted), outdated + (finished and not wanted)
-            if not (finished and wanted):
+            if path.suffix != ".arrays" or path.name[:16] not in keys:
                 path.unlink(missing_ok=True)
-        return kept, outdated
 
     def _path(self, name: str) -> Path:
         return self.folder / f"{name}.arrays"

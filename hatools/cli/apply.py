@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from hatools.cli import chosen
 from hatools.cli import options as shared
 from hatools.cli.tool import given, tool
 from hatools.errors import UsageError
@@ -58,8 +59,11 @@ def main(
     fit left out pass through. A constant or NaN column lends nothing to its neighbours, and
     stays dead.
 
-    The reverse map is the transpose. It is the exact inverse for parcels and whole regions;
-    blended searchlights lose some fine detail each way.
+    A method that gives components writes those in place of the columns, named PARCEL:cN or cN.
+
+    For rotations the reverse map is the transpose: the exact inverse for parcels and whole regions,
+    while blended searchlights lose some fine detail each way. Other methods store a map that was
+    fitted the other way.
 
     A gain that a control gives too is not due to alignment. The smooth control is a Gaussian, the
     same for all subjects, that averages away as much white noise as the transforms do.
@@ -74,8 +78,8 @@ def main(
         raise UsageError("--surface is for --control smooth.")
     files, settings = read_all(xfm), ApplySettings(reverse, to, zscore)
     if control == "smooth":
-        shared.run_filter(lambda scans: smoothed(scans, files[0], shared.read_surfaces(), zscore))
+        chosen.run_filter(lambda scans: smoothed(scans, files[0], chosen.read_surfaces(), zscore))
     elif control == "shuffle":
-        shared.run_filter(lambda scans: through_others(scans, files, settings, seed))
+        chosen.run_filter(lambda scans: through_others(scans, files, settings, seed))
     else:
-        shared.run_filter(lambda scans: apply(scans, files, settings))
+        chosen.run_filter(lambda scans: apply(scans, files, settings))

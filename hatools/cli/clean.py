@@ -2,6 +2,7 @@
 
 import click
 
+from hatools.cli import chosen
 from hatools.cli import options as shared
 from hatools.cli.tool import tool
 from hatools.errors import UsageError
@@ -26,7 +27,12 @@ from hatools.errors import UsageError
         ),
     ],
 )
-@click.option("--confounds", metavar="PATTERN", help="Each run's table of confounds to regress.")
+@click.option(
+    "--confounds",
+    type=shared.LIKE_A_PATH,
+    metavar="PATTERN",
+    help="Each run's table of confounds to regress.",
+)
 @click.option(
     "--columns",
     multiple=True,
@@ -36,7 +42,10 @@ from hatools.errors import UsageError
     "parameters, csf and white_matter; of any other, all]",
 )
 @click.option(
-    "--censor", metavar="PATTERN", help="Each run's table of frames to drop, or of motion."
+    "--censor",
+    type=shared.LIKE_A_PATH,
+    metavar="PATTERN",
+    help="Each run's table of frames to drop, or of motion.",
 )
 @click.option(
     "--max-fd",
@@ -70,4 +79,4 @@ def main(
     if columns and not confounds:
         raise UsageError("--columns is for --confounds.")
     names = [name.strip() for group in columns for name in group.split(",") if name.strip()]
-    shared.run_filter(lambda scans: clean(scans, NuisanceFiles(confounds, censor, names, max_fd)))
+    chosen.run_filter(lambda scans: clean(scans, NuisanceFiles(confounds, censor, names, max_fd)))

@@ -2,6 +2,7 @@
 
 import click
 
+from hatools.cli import chosen
 from hatools.cli import options as shared
 from hatools.cli.tool import tool
 
@@ -40,4 +41,4 @@ def main(kind: str, fisher_z: bool) -> None:
     """
     from hatools.connectome.connectivity import connectomes
 
-    shared.run_filter(lambda scans: connectomes(scans, kind, fisher_z))
+    chosen.run_filter(lambda scans: connectomes(scans, kind, fisher_z))

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING
 
 import click
 
+from hatools.cli import chosen
 from hatools.cli import options as shared
 from hatools.cli.mapping import map_options, mapping
-from hatools.cli.tool import given, options, tool
+from hatools.cli.tool import given, options, refuse_idle, tool
 from hatools.errors import UsageError
 
 if TYPE_CHECKING:
@@ -106,11 +107,11 @@ def main(target: str | None) -> None:
     for_frames = given(
         "map", "scheme", "radius", "spacing", "surface", "method", "train", "components", "penalty"
     )
-    shared.refuse_idle(
+    refuse_idle(
         (for_frames, target, "decoding frames, without --target"),
         (given("subgroup", "folds", "permutations", "baseline", "regions"), not target, "--target"),
     )
-    labeller, tables = shared.labeller(), shared.behavior_tables(options()["subgroup"])
+    labeller, tables = chosen.labeller(), chosen.behavior_tables(options()["subgroup"])
     if not (labeller or tables):
         raise UsageError("say what to decode with --labels, --events, or --behavior and --target.")
     with results("confusion", "regions", scans=["map"]) as outputs:

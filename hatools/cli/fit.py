@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 
 import click
 
+from hatools.cli import chosen
 from hatools.cli import options as shared
 from hatools.cli.options import FILE, OUTPUT_FILE, Number
-from hatools.cli.tool import given, options, tool
+from hatools.cli.tool import given, options, refuse_idle, tool
 from hatools.errors import UsageError
 
 if TYPE_CHECKING:
@@ -77,6 +78,7 @@ _SETTINGS = [
 )
 @click.option(
     "--target-atlas",
+    type=shared.ATLAS,
     metavar="ATLAS",
     help="The parcels that profiles are correlations with. [default: glasser on fs_LR 32k, "
     "else 360 even patches]",
@@ -152,6 +154,7 @@ _SETTINGS = [
 )
 @click.option(
     "--scheduler",
+    type=shared.LIKE_A_PATH,
     metavar="ADDRESS",
     help="Spread the work over this Dask scheduler's workers: its address, or its scheduler file.",
 )
@@ -209,7 +212,7 @@ def main(output: Path | None, template: Path | None, scratch: Path | None, dry_r
             fit_to_template(scans, fitted, job) if fitted else fit(scans, settings, anatomy, job)
         )
         outputs.protect(getattr(job.labels, "files", ()))
-        history = (*transforms.history, shared.this_step())
+        history = (*transforms.history, chosen.this_step())
         with writing(output or "standard output"):
             transform_file.write(
                 replace(transforms, history=history), path or outputs.path("output")
@@ -236,7 +239,7 @@ def _job(
     # A descriptor's file has no name that another process, or a later one, could know it by.
     named = isinstance(scans, list) and not any(s.sources[0].startswith("/dev/") for s in scans)
     stamps = (lambda scan: list(map(stamp, scan.sources))) if named else None
-    job = Job(scratch, option["train"], option["force"], device, shared.labeller(), stamps, workers)
+    job = Job(scratch, option["train"], option["force"], device, chosen.labeller(), stamps, workers)
     return reloadable(scans) if settings.refine_targets else scans, job
 
 
@@ -246,7 +249,7 @@ def _show_costs(fitted: "Transforms | None", settings: "FitSettings", anatomy: "
     from hatools.align.scratch import Scratch
     from hatools.io.results import show
 
-    scans = shared.read_inputs()
+    scans = chosen.read_inputs()
     if not isinstance(scans, list):
         raise UsageError("--dry-run needs files: a pipe does not say how much is to come.")
     _, job = _job(scans, settings, Scratch(Path()), ExitStack())
@@ -263,7 +266,7 @@ def _settings() -> tuple["FitSettings", "Anatomy"]:
     from hatools.transform import FitSettings
 
     settings = settled(FitSettings(**{name: options()[name] for name in _SETTINGS if given(name)}))
-    shared.refuse_idle(
+    refuse_idle(
         (given("radius", "spacing"), settings.scheme != "searchlight", "--scheme searchlight"),
         (given("atlas"), settings.scheme != "parcels", "--scheme parcels"),
         (given("target_atlas"), settings.features == "response", "--features connectivity"),
@@ -275,7 +278,7 @@ def _settings() -> tuple["FitSettings", "Anatomy"]:
     atlases = (
         read_atlas(name, settings.structures == "cortex") if name else None for name in names
     )
-    return settings, Anatomy(shared.read_surfaces(), *atlases)
+    return settings, Anatomy(chosen.read_surfaces(), *atlases)
 
 
 def _refuse_changes(fitted: "Transforms") -> None:

@@ -42,6 +42,7 @@ from hatools.errors import HatoolsError, UsageError
 )
 @click.option(
     "--networks",
+    type=shared.ATLAS,
     metavar="ATLAS",
     help="Give rows for the edges within each network of this atlas, such as yeo7 or "
     "cole-anticevic-networks.",

@@ -2,8 +2,9 @@
 
 import click
 
+from hatools.cli import chosen
 from hatools.cli import options as shared
-from hatools.cli.tool import tool
+from hatools.cli.tool import options, tool
 
 
 @tool(
@@ -31,10 +32,10 @@ def main(inputs: tuple[str, ...], long: bool, json: bool) -> None:
     from hatools.io.describe import describe
     from hatools.io.results import as_paragraphs
 
-    if long and (json or shared.options()["output"]):
+    if long and (json or options()["output"]):
         raise UsageError("--long is for reading on the screen. Leave out --json and -o.")
     with results() as outputs:
-        rows, files = describe(shared.reader(), inputs)
+        rows, files = describe(chosen.reader(), inputs)
         outputs.protect(files)
         if long:
             click.echo(as_paragraphs(rows), nl=False)

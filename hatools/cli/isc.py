@@ -4,7 +4,7 @@ import click
 
 from hatools.cli import options as shared
 from hatools.cli.mapping import map_options, mapping
-from hatools.cli.tool import given, tool
+from hatools.cli.tool import given, refuse_idle, tool
 
 
 @tool(
@@ -61,7 +61,7 @@ def main(features: str, window: int, by_subject: bool) -> None:
     from hatools.io.spool import reloadable
 
     how = mapping(None)
-    shared.refuse_idle(
+    refuse_idle(
         (
             given("window", "scheme", "radius", "atlas", "method"),
             features != "response",

@@ -4,8 +4,9 @@ from typing import TYPE_CHECKING
 
 import click
 
+from hatools.cli import chosen
 from hatools.cli import options as shared
-from hatools.cli.tool import given, options
+from hatools.cli.tool import given, options, refuse_idle
 from hatools.errors import UsageError
 
 if TYPE_CHECKING:
@@ -48,7 +49,7 @@ def mapping(default_scheme: str | None) -> "Mapping | None":
         else default_scheme
     )
     scheme = option["scheme"] or implied
-    shared.refuse_idle(
+    refuse_idle(
         (
             given("scheme", "radius", "spacing", "atlas", "surface", "method"),
             not option["map"],
@@ -68,7 +69,7 @@ def mapping(default_scheme: str | None) -> "Mapping | None":
         option["radius"],
         option["spacing"],
         read_atlas(option["atlas"]) if option["atlas"] else None,
-        shared.read_surfaces(),
+        chosen.read_surfaces(),
         dense=option["map"].lower().endswith((".nii", ".gz", ".gii"))
         and ".pscalar" not in option["map"].lower(),
         model=FitSettings(**tuning) if option["method"] else None,

@@ -1,24 +1,13 @@
-"""Options that several commands share, and the reading and writing that they stand for."""
+"""Options that several commands share."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import click
-
-from hatools import __version__
-from hatools.cli.tool import command_line, given, options
-from hatools.errors import UsageError
-
-if TYPE_CHECKING:
-    from hatools.io.behavior import BehaviorTables
-    from hatools.io.inputs import Reader
-    from hatools.io.labels import EventFiles, LabelTable
-    from hatools.scan import Scan, Step
-    from hatools.space.geometry import Meshes
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -27,6 +16,19 @@ FILE = click.Path(path_type=Path, readable=False)
 OUTPUT_FILE = click.Path(path_type=Path, readable=False)
 # Text, since a Path would lose the slash that marks a folder.
 SCAN_OUTPUT = click.Path(readable=False)
+# Text that is not quite a path, and that the shell should complete as one.
+LIKE_A_PATH = click.Path(readable=False)
+
+
+class _Atlas(click.Path):
+    def shell_complete(self, ctx: click.Context, param: click.Parameter, start: str) -> list[Any]:
+        from click.shell_completion import CompletionItem
+
+        names = [CompletionItem(name) for name in ATLASES.split(", ") if name.startswith(start)]
+        return names or super().shell_complete(ctx, param, start)
+
+
+ATLAS = _Atlas(readable=False)
 
 
 class FrameRange(NamedTuple):
@@ -74,6 +76,7 @@ reads_connectomes = together(
     click.option(
         "--pattern",
         help="Take names from paths like this: {subject}, {run} and * stand for parts of them.",
+        type=LIKE_A_PATH,
         metavar="PATTERN",
     ),
     click.option(
@@ -160,6 +163,7 @@ neighbourhood_options = together(
     ),
     click.option(
         "--atlas",
+        type=ATLAS,
         metavar="ATLAS",
         help=f"For --scheme parcels: a label file, or {ATLASES}. [default: glasser]",
     ),
@@ -190,7 +194,7 @@ tr_option = click.option(
     "--tr",
     type=Number(0, min_open=True),
     metavar="SECONDS",
-    help="Time between frames, for inputs that do not say.",
+    help="Time between frames. [default: as each input says]",
 )
 behavior_options = together(
     click.option(
@@ -222,6 +226,7 @@ label_options = together(
     ),
     click.option(
         "--events",
+        type=LIKE_A_PATH,
         metavar="PATTERN",
         help="BIDS events (onset, duration, trial_type): one file for all, or a path with "
         "{subject}, {run} and {dir}, the scan's folder.",
@@ -236,52 +241,10 @@ label_options = together(
 )
 
 
-def refuse_idle(*cases: tuple[list[str], object, str]) -> None:
-    """Each case is some flags that were typed, whether they would do nothing, and what they are for."""
-    for flags, idle, needed in cases:
-        if flags and idle:
-            raise UsageError(f"{flags[0]} is for {needed}.")
-
-
-def labeller() -> LabelTable | EventFiles | None:
-    from hatools.io.labels import EventFiles, LabelTable
-
-    option = options()
-    if option["labels"] and option["events"]:
-        raise UsageError("give --labels or --events, and not both.")
-    refuse_idle(
-        (given("lag"), not option["events"], "--events"),
-        (given("ignore", "tr"), not (option["labels"] or option["events"]), "--labels or --events"),
-    )
-    if option["events"]:
-        return EventFiles(option["events"], option["ignore"], option.get("lag"), option["tr"])
-    return LabelTable(option["labels"], option["ignore"]) if option["labels"] else None
-
-
-def behavior_tables(others: Sequence[str] = ()) -> BehaviorTables | None:
-    """The tables of a command with one optional `--target`."""
-    from hatools.io.behavior import BehaviorTables, Request
-
-    option = options()
-    if bool(option["behavior"]) != bool(option["target"]):
-        raise UsageError("--behavior and --target go together.")
-    refuse_idle((given("id_column", "groups", "missing"), not option["target"], "--target"))
-    columns = (option[name] for name in ("groups", "id_column", "missing"))
-    request = Request(option["behavior"], [option["target"]], others, *columns)
-    return BehaviorTables(request) if option["target"] else None
-
-
 def plot_option(what: str) -> Callable[[F], F]:
     return click.option(
         "--plot", type=OUTPUT_FILE, metavar="FILE", help=f"Also draw {what} (.png, .svg or .pdf)."
     )
-
-
-def plot_format() -> str | None:
-    path = options()["plot"]
-    if path and path.suffix.lower() not in (".png", ".svg", ".pdf"):
-        raise UsageError(f"--plot {path}: expected a name ending in .png, .svg or .pdf.")
-    return path.suffix.lower()[1:] if path else None
 
 
 def permutations_option(default: int) -> Callable[[F], F]:
@@ -292,60 +255,3 @@ def permutations_option(default: int) -> Callable[[F], F]:
         metavar="N",
         help="Permutations for p; 0 for none.",
     )
-
-
-def reader() -> Reader:
-    from hatools.io.inputs import Reader
-
-    option = options().get
-    return Reader(
-        option("pattern"),
-        option("manifest"),
-        option("mask"),
-        option("frames"),
-        option("run"),
-        absolute=bool(option("scheduler")),
-    )
-
-
-def read_inputs() -> Iterable[Scan]:
-    return reader().read(options()["inputs"])
-
-
-def read_surfaces() -> Meshes:
-    from hatools.io import gifti
-
-    return gifti.read_surfaces(options()["surface"])
-
-
-def this_step() -> Step:
-    from hatools.scan import Step
-
-    return Step(command_line(), __version__)
-
-
-def named_files() -> list[str | Path]:
-    """The files that the command reads through its own arguments and options."""
-    names: list[str | Path] = []
-    for parameter in click.get_current_context().command.params:
-        value = options().get(str(parameter.name))
-        if value and (parameter.type is FILE or parameter.metavar == "ATLAS"):
-            names += value if isinstance(value, tuple) else [value]
-    return names
-
-
-def run_filter(transform: Callable[[Iterable[Scan]], Iterator[Scan]]) -> None:
-    """Read, filter and write. With files as input, every header is checked before any data are read."""
-    from dataclasses import replace
-
-    from hatools.io.outputs import check_output, write_scans
-
-    output, format = options()["output"], options()["format"]
-    check_output(output, format)
-    scans, step = read_inputs(), this_step()
-    named = tuple(map(str, named_files()))
-    results = (
-        replace(scan, history=(*scan.history, step), sources=(*scan.sources, *named))
-        for scan in transform(scans)
-    )
-    write_scans(list(results) if isinstance(scans, list) else results, output, format)

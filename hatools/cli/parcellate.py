@@ -2,6 +2,7 @@
 
 import click
 
+from hatools.cli import chosen
 from hatools.cli import options as shared
 from hatools.cli.tool import tool
 
@@ -23,6 +24,7 @@ from hatools.cli.tool import tool
 @click.option(
     "--atlas",
     default="glasser",
+    type=shared.ATLAS,
     metavar="ATLAS",
     help=f"A .dlabel.nii or NIfTI label file, or {shared.ATLASES}.",
 )
@@ -52,4 +54,4 @@ def main(atlas: str, zscore: bool, min_coverage: float, structures: str) -> None
     from hatools.io.atlas_file import read_atlas
 
     parcels = read_atlas(atlas, structures == "cortex")
-    shared.run_filter(lambda scans: parcellate(scans, parcels, zscore, min_coverage))
+    chosen.run_filter(lambda scans: parcellate(scans, parcels, zscore, min_coverage))

@@ -2,8 +2,9 @@
 
 import click
 
+from hatools.cli import chosen
 from hatools.cli import options as shared
-from hatools.cli.tool import given, options, tool
+from hatools.cli.tool import given, options, refuse_idle, tool
 
 
 @tool(
@@ -22,6 +23,7 @@ from hatools.cli.tool import given, options, tool
 @click.option(
     "--images",
     required=True,
+    type=shared.LIKE_A_PATH,
     metavar="PATTERN",
     help="Each run's images in order of trial: a .npy of trials x height x width [x 3], or a folder "
     "of pictures. The path may have {subject}, {run} and {dir}.",
@@ -41,6 +43,7 @@ from hatools.cli.tool import given, options, tool
 )
 @click.option(
     "--events",
+    type=shared.LIKE_A_PATH,
     metavar="PATTERN",
     help="BIDS events, one for each image. [default: trials lie end to end]",
 )
@@ -92,9 +95,9 @@ def main(images: str, train: tuple[str, ...], events: str | None, seed: int) -> 
     from hatools.reconstruct.models import Choices, reconstruct, score_rows
     from hatools.reconstruct.trials import Timing, split_trials
 
-    option, pictures, format = options(), ImageFiles(images), shared.plot_format()
+    option, pictures, format = options(), ImageFiles(images), chosen.plot_format()
     models = option["model"] or Choices.models
-    shared.refuse_idle(
+    refuse_idle(
         (given("lag", "tr"), not events, "--events"),
         (given("epochs"), "tigan" not in models, "--model tigan"),
     )
@@ -110,12 +113,12 @@ def main(images: str, train: tuple[str, ...], events: str | None, seed: int) -> 
         for subject, own in groupby(scans, lambda scan: scan.subject):
             training, test = split_trials(list(own), pictures, train, timing)
             outputs.protect([*pictures.files, *(onsets.files if onsets else ())])
-            found, chosen = reconstruct(training, test, choices)
-            rows += score_rows(subject, found, chosen, test)
+            found, winner = reconstruct(training, test, choices)
+            rows += score_rows(subject, found, winner, test)
             strips |= {
                 f"{subject}, {name}": x for name, x in {"seen": test.images, **found}.items()
             }
-            best.append(found[chosen])
+            best.append(found[winner])
         outputs.table(rows)
         if "reconstructions" in outputs:
             with outputs.path("reconstructions").open("wb") as file:

@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from hatools.cli import options as shared
-from hatools.cli.tool import tool
+from hatools.cli.tool import options, tool
 from hatools.errors import UsageError
 
 
@@ -22,16 +22,18 @@ from hatools.errors import UsageError
         ),
     ],
 )
-@click.argument("sets", nargs=-1, metavar="[[NAME=]CONNECTOMES]...")
+@click.argument("sets", nargs=-1, type=shared.LIKE_A_PATH, metavar="[[NAME=]CONNECTOMES]...")
 @click.option(
     "--predictions",
     multiple=True,
+    type=shared.LIKE_A_PATH,
     metavar="[NAME=]FILE",
     help="A file from ha-predict --predictions; repeatable.",
 )
 @click.option(
     "--isc",
     multiple=True,
+    type=shared.LIKE_A_PATH,
     metavar="[NAME=]FILE",
     help="A map from ha-isc --map; repeatable. Shows the gain for each vertex, not each parcel.",
 )
@@ -74,7 +76,7 @@ def main(
 
     if not sets and not predictions:
         raise UsageError("there is nothing to report. Name connectomes or --predictions.")
-    if str(shared.options()["output"]) == "-":
+    if str(options()["output"]) == "-":
         raise UsageError("name the HTML file with -o FILE.")
     connectomes, tables, maps = _named(sets), _named(predictions), _named(isc)
     with results(folders=["figures"]) as outputs:

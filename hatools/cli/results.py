@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from hatools.cli.options import named_files, read_inputs, this_step
+from hatools.cli.chosen import named_files, read_inputs, this_step
 from hatools.cli.tool import options
 from hatools.errors import UsageError
 from hatools.io import results as tables

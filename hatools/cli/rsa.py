@@ -2,9 +2,10 @@
 
 import click
 
+from hatools.cli import chosen
 from hatools.cli import options as shared
 from hatools.cli.options import ATLASES, OUTPUT_FILE
-from hatools.cli.tool import given, options, tool
+from hatools.cli.tool import given, options, refuse_idle, tool
 from hatools.errors import UsageError
 
 
@@ -25,6 +26,7 @@ from hatools.errors import UsageError
 @shared.label_options
 @click.option(
     "--design",
+    type=shared.LIKE_A_PATH,
     metavar="PATTERN",
     help="Your own regressors: a table of frames x conditions, with a header. Paths are as for --events.",
 )
@@ -37,7 +39,10 @@ from hatools.errors import UsageError
     "--region", multiple=True, metavar="NAME", help="Use only this parcel of --atlas; repeatable."
 )
 @click.option(
-    "--atlas", metavar="ATLAS", help=f"For --region: a label file, or {ATLASES}. [default: glasser]"
+    "--atlas",
+    type=shared.ATLAS,
+    metavar="ATLAS",
+    help=f"For --region: a label file, or {ATLASES}. [default: glasser]",
 )
 @click.option(
     "--drift",
@@ -90,16 +95,16 @@ def main(method: str | None, kind: str, target: str | None, permutations: int, s
     from hatools.rsa.design import from_labels, subjects_runs
     from hatools.rsa.similarity import correlation_of, similarity
 
-    option, labeller, tables = options(), shared.labeller(), shared.behavior_tables()
+    option, labeller, tables = options(), chosen.labeller(), chosen.behavior_tables()
     if bool(labeller) == bool(option["design"]):
         raise UsageError("give the conditions with one of --labels, --events and --design.")
-    shared.refuse_idle(
+    refuse_idle(
         (given("atlas"), not option["region"], "--region"),
         (given("permutations", "similarity"), not target, "--target"),
     )
     source = labeller or DesignFiles(option["design"])
     designer = source if isinstance(source, DesignFiles) else from_labels(source)
-    format, atlas = shared.plot_format(), read_atlas(option["atlas"]) if option["atlas"] else None
+    format, atlas = chosen.plot_format(), read_atlas(option["atlas"]) if option["atlas"] else None
     region = (
         partial(named_columns, atlas=atlas, names=option["region"]) if option["region"] else None
     )

@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING
 
 import click
 
+from hatools.cli import chosen
 from hatools.cli import options as shared
 from hatools.cli.options import Number
-from hatools.cli.tool import tool
+from hatools.cli.tool import options, tool
 from hatools.errors import UsageError
 
 if TYPE_CHECKING:
@@ -138,7 +139,7 @@ def main(
     from hatools.simulate.cohort import Simulation, simulate
     from hatools.simulate.people import make_people
 
-    option = shared.options()
+    option = options()
     check_output(output, format)
     settings = {
         name: option[name]
@@ -146,9 +147,9 @@ def main(
     }
     simulation = Simulation(_run_names(runs, option["time_locked"]), step=option["tr"], **settings)
     people = make_people(first + subjects - 1, option["families"], option["effect"], option["seed"])
-    sources, step = tuple(map(str, shared.named_files())), shared.this_step()
+    sources, step = tuple(map(str, chosen.named_files())), chosen.this_step()
     made = simulate(
-        people[first - 1 :], _space(like, structures), shared.read_surfaces(), simulation
+        people[first - 1 :], _space(like, structures), chosen.read_surfaces(), simulation
     )
     scans = [replace(scan, history=(step,), sources=sources) for scan in made]
     with ExitStack() as stack:

@@ -155,6 +155,13 @@ def given(*names: str) -> list[str]:
     ]
 
 
+def refuse_idle(*cases: tuple[list[str], object, str]) -> None:
+    """Each case is some flags that were typed, whether they would do nothing, and what they are for."""
+    for flags, idle, needed in cases:
+        if flags and idle:
+            raise UsageError(f"{flags[0]} is for {needed}.")
+
+
 def command_line() -> str:
     """The running command, with the options that shape its result."""
     ctx = click.get_current_context()

@@ -40,7 +40,11 @@ def connectomes(
 
 def to_fisher_z(r: np.ndarray) -> np.ndarray:
     """Fisher-transform in place."""
-    return np.arctanh(np.clip(r, -_LARGEST_R, _LARGEST_R, out=r), out=r)
+    np.clip(r, -_LARGEST_R, _LARGEST_R, out=r)
+    # NumPy's logarithm is vectorised on more processors than its arctanh.
+    np.log((1 + r) / (1 - r), out=r)
+    r *= 0.5
+    return r
 
 
 def _connectome(scan: Scan, kind: str, fisher_z: bool) -> np.ndarray:

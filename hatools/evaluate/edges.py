@@ -94,11 +94,17 @@ class Edges:
 
 def square(values: np.ndarray, diagonal: float = 0) -> np.ndarray:
     """Symmetric matrices from upper triangles, which are the last axis."""
-    size = round((1 + np.sqrt(1 + 8 * values.shape[-1])) / 2)
+    padded = np.concatenate([values, np.full_like(values[..., :1], diagonal)], axis=-1)
+    return padded.take(_places_in_square(values.shape[-1]), axis=-1)
+
+
+@lru_cache(maxsize=1)
+def _places_in_square(edges: int) -> np.ndarray:
+    size = round((1 + np.sqrt(1 + 8 * edges)) / 2)
     rows, columns = np.triu_indices(size, 1)
-    matrix = np.full((*values.shape[:-1], size, size), diagonal, values.dtype)
-    matrix[..., rows, columns] = matrix[..., columns, rows] = values
-    return matrix
+    places = np.full((size, size), edges)
+    places[rows, columns] = places[columns, rows] = np.arange(edges)
+    return places
 
 
 def gather_edges(scans: Iterable[Scan], fisher_z: bool = True, by_subject: bool = False) -> Edges:

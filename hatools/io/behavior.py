@@ -89,7 +89,7 @@ class _Joined:
             )
         log.info("%s: %d of %d subjects matched", table.path, matched, len(subjects))
         self.owners = owners[owners >= 0]
-        self.table = replace(table, cells=table.cells[owners >= 0])
+        self.table = table.where(owners >= 0)
 
     def without_missing(self, name: str) -> tuple[Table, str]:
         """A table of the one column, with `--missing` values blanked."""
@@ -103,8 +103,8 @@ class _Joined:
             )
 
         codes = {spelling(code) for code in self.missing}
-        cells = self.table.cells[[column]].map(lambda cell: "" if spelling(cell) in codes else cell)
-        return replace(self.table, cells=cells), column
+        cells = ["" if spelling(cell) in codes else cell for cell in self.table[column]]
+        return replace(self.table, names=[column], cells=np.array(cells, object)[:, None]), column
 
 
 def _id_column(table: Table, place: dict[str, int]) -> str:

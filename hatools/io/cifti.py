@@ -5,6 +5,7 @@ import re
 import struct
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, fromstring, tostring
 
@@ -12,7 +13,7 @@ import numpy as np
 
 from hatools.errors import HatoolsError
 from hatools.io.cifti_xml import index_type, new_axis, read_space, space_axis
-from hatools.io.files import mapped, require_bytes, stored_order
+from hatools.io.files import mapped, refuse_labels, require_bytes, stored_order
 from hatools.io.header import header_of, to_json, with_header
 from hatools.scan import Frames, Scan, Step
 from hatools.space.layout import Grayordinates, Parcels
@@ -147,7 +148,8 @@ def read(path: Path) -> Scan:
         scan = replace(scan, step=step, onset=onset, unit=rows.attrib["SeriesUnit"].upper())
     elif index_type(rows) not in spatial:
         names = tuple(name.text or "" for name in rows.iter("MapName"))
-        scan = replace(scan, kind="maps", map_names=names)
+        load = partial(refuse_labels, path) if index_type(rows) == "LABELS" else file.load
+        scan = replace(scan, kind="maps", map_names=names, load=load)
     elif read_space(rows) == space:
         scan = replace(scan, kind="connectome")
     else:

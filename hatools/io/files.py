@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from math import prod
 from pathlib import Path
+from typing import NoReturn
 from xml.parsers.expat import ExpatError
 from zipfile import BadZipFile
 
@@ -45,6 +46,13 @@ def reading(path: object, expected: str) -> Iterator[None]:
             raise HatoolsError(f"{path}: {os.strerror(error.errno)}.") from error
         cause = str(error).strip().partition("\n")[0][:200]
         raise HatoolsError(f"{path}: is damaged, or is not {expected} ({cause}).") from error
+
+
+def refuse_labels(path: Path) -> NoReturn:
+    raise HatoolsError(
+        f"{path}: holds labels, whose keys cannot be mixed or averaged. Give it as --atlas, or make "
+        "a 0/1 map of each label, as wb_command -cifti-all-labels-to-rois does."
+    )
 
 
 def require_bytes(path: Path, claimed: int, held: int) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from hatools.errors import HatoolsError
-from hatools.io.files import reading
+from hatools.io.files import reading, refuse_labels
 from hatools.io.nifti import nibabel_errors
 from hatools.scan import Frames, Scan
 from hatools.space.geometry import Mesh, Meshes
@@ -67,9 +67,11 @@ def read(path: Path, stored: Grayordinates | None) -> Scan:
         raise HatoolsError(f"{path}: is a surface; expected data. Give surfaces with --surface.")
     size, frames = _values(image).shape
     space = stored or Grayordinates((Structure(name, np.arange(size), size),))
-    vertices = space.structures[0].indices
+    vertices, labelled = space.structures[0].indices, bool(image.get_arrays_from_intent("label"))
 
     def load() -> np.ndarray:
+        if labelled:
+            refuse_labels(path)
         return _values(_open(path)[0])[vertices].T
 
     scan = Scan("", "", space, Frames.whole(frames), load, format="gifti")

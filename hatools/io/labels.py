@@ -147,7 +147,7 @@ class EventFiles:
     lag: float | None = 5.0
     """`None` if only the events are wanted, and not the frames' labels."""
     step: float | None = None
-    """For scans that do not say how far apart their frames are."""
+    """The seconds between frames, in place of what the scans say."""
     unnamed: bool = False
     """Whether events count even if they have no type."""
     files: list[Path] = field(default_factory=list)
@@ -158,11 +158,11 @@ class EventFiles:
         return _Spelling(self.ignored)
 
     def __call__(self, scan: Scan) -> Labels:
-        step = scan.step or self.step
-        if not step or scan.unit != "SECOND":
+        stated = scan.step if scan.unit == "SECOND" else None
+        if not (step := self.step or stated):
             raise UsageError(f"{scan}: does not say how many seconds a frame takes. Give --tr.")
-        if self.step and abs(step - self.step) > 1e-3 * step:
-            raise HatoolsError(f"{scan}: has a frame every {step:g} s, against --tr {self.step:g}.")
+        if stated and abs(step - stated) > 1e-3 * step:
+            tally(f"scans whose own step, {stated:g} s, gives way to --tr", 1, str(scan))
         self.files.append(path := file_for(self.pattern, scan))
         table = read_table(path, ("onset",), labels=True)
         onsets, durations = (table.numbers(table.require(name)) for name in ("onset", "duration"))
@@ -173,8 +173,9 @@ class EventFiles:
         ).tolist():
             column = table.require("duration" if np.isfinite(onsets[row]) else "onset")
             raise table.bad_cell(column, row, "expected a time in seconds")
+        # BIDS counts from the first frame that is stored, whatever time the header gives it.
         events = tuple(
-            Event(name, (onset - scan.onset) / step, np.nan_to_num(duration) / step)
+            Event(name, onset / step, np.nan_to_num(duration) / step)
             for name, onset, duration in zip(names, onsets, durations, strict=True)
             if name
         )

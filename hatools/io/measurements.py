@@ -34,7 +34,7 @@ def read_measurements(path: Path) -> tuple[list[Scan], np.ndarray]:
         )
         if key in scans:
             raise table.bad_cell(visit_column, row, f"subject {key[0]} has this visit twice")
-        source = (f"{path}, line {table.cells.index[row]}",)
+        source = (f"{path}, line {table.lines[row]}",)
         scans[key] = Scan(
             *key, space, Frames.whole(1), values[row : row + 1].view, "maps", sources=source
         )

@@ -7,19 +7,15 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from hatools.errors import HatoolsError, listing
 from hatools.io.files import reading
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 MISSING = {"", "na", "n/a", "nan", "-nan", "#n/a", "null", ".", "-", "--", "?", "<na>"}
 WHITESPACE = " "
@@ -167,15 +163,20 @@ def fold(name: str) -> str:
 
 @dataclass(frozen=True)
 class Table:
-    """A table with a header. Cells are text, and rows are indexed by their line in the file."""
+    """A table with a header. `cells` is rows x columns of text."""
 
     path: Path
-    cells: "pd.DataFrame"
+    names: list[str]
+    cells: np.ndarray
+    lines: np.ndarray
+    """Each row's line in the file."""
     separator: str
 
-    @property
-    def names(self) -> list[str]:
-        return list(self.cells.columns)
+    def __getitem__(self, column: str) -> list[str]:
+        return self.cells[:, self.names.index(column)].tolist()
+
+    def where(self, rows: np.ndarray) -> "Table":
+        return replace(self, cells=self.cells[rows], lines=self.lines[rows])
 
     def find(self, *names: str) -> str | None:
         """The first of `names` that is a column, in any case, as the file spells it."""
@@ -196,11 +197,11 @@ class Table:
 
     def text(self, column: str) -> list[str]:
         """A column's cells, with "" for each way of writing a missing value."""
-        return ["" if cell.lower() in MISSING else cell for cell in self.cells[column]]
+        return ["" if cell.lower() in MISSING else cell for cell in self[column]]
 
     def numbers(self, column: str) -> np.ndarray:
         """A column as numbers, NaN where missing."""
-        return self._numbers(column, self.cells[column])
+        return self._numbers(column, self[column])
 
     def _numbers(self, column: str, given: Iterable[str]) -> np.ndarray:
         cells = ["" if cell.lower() in MISSING else cell for cell in given]
@@ -217,7 +218,7 @@ class Table:
     def features(self, besides: Collection[str]) -> np.ndarray:
         """All other named columns as numbers, rows x columns, without any that hold remarks."""
         places = [place for place, name in enumerate(self.names) if name and name not in besides]
-        cells, names = self.cells.to_numpy()[:, places], self.cells.columns[places]
+        cells, names = self.cells[:, places], [self.names[place] for place in places]
         with suppress(ValueError):
             return cells.astype(float)
         kept = [
@@ -238,7 +239,7 @@ class Table:
         raise self.bad_cell(column, with_comma[0], "the comma may be a decimal or mark thousands")
 
     def bad_cell(self, column: str, row: int, problem: str) -> HatoolsError:
-        line, cell = self.cells.index[row], self.cells[column].iloc[row]
+        line, cell = self.lines[row], self[column][row]
         return HatoolsError(f"{self.path}, line {line}: {column} is '{cell}': {problem}.")
 
 
@@ -259,8 +260,6 @@ def table_of(path: Path, text: Lines, names: Sequence[str] = (), labels: bool = 
 
     Totals are dropped. With `labels`, only one in the last row is: a label may be "mean".
     """
-    import pandas as pd
-
     header = list(names) or _split(text.lines[0].lstrip("# "), text.separator)
     rows = {text.numbers[n]: text.cells(n) for n in range(not names, len(text.lines))}
     rows = {line: row for line, row in rows.items() if row != header and not is_comment(row[0])}
@@ -277,7 +276,8 @@ def table_of(path: Path, text: Lines, names: Sequence[str] = (), labels: bool = 
                 "Put quotes round cells that hold the separator."
             )
     padded = [(row + [""] * len(header))[: len(header)] for row in rows.values()]
-    return Table(path, pd.DataFrame(padded, list(rows), header, dtype=object), text.separator)
+    cells = np.array(padded, object).reshape(len(rows), len(header))
+    return Table(path, header, cells, np.array(list(rows), int), text.separator)
 
 
 def as_cell(text: str) -> str:

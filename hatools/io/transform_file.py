@@ -52,7 +52,8 @@ def write(transforms: Transforms, path: Path) -> None:
         record |= {"components": transforms.components.record(), "shared": shared}
     if transforms.validation:
         record["validation"] = to_json(transforms.validation)
-    record["spaces"] = {str(n): s.space.record() for n, s in enumerate(subjects) if s.space}
+    if spaces := {str(n): s.space.record() for n, s in enumerate(subjects) if s.space}:
+        record["spaces"] = spaces
     with hdf5.creating(path, hdf5.TRANSFORMS) as file:
         hdf5.write_record(file, record)
         for number, subject in enumerate(subjects):
@@ -69,12 +70,12 @@ def _template_record(template: Template, shared: Arrays) -> Record:
         **{name: array for name, array in template.load().items() if name not in shared},
         "subjects": list(template.subjects),
         "frames": to_json(template.stretches),
-        "classes": list(template.classes),
+        **({"classes": list(template.classes)} if template.classes else {}),
         "plan": {
             "members": _lists(neighbourhoods.members),
             "weights": neighbourhoods.weights,
             "tile_bounds": neighbourhoods.tiles.bounds,
-            "names": list(plan.names),
+            **({"names": list(plan.names)} if plan.names else {}),
             **({} if plan.targets is None else {"targets": _lists(plan.targets)}),
             **({} if plan.points is None else {"points": plan.points}),
         },

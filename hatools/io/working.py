@@ -43,7 +43,7 @@ def working_folder(output: Path, parent: Path | None) -> Iterator[Scratch]:
                     yield scratch
                 keep = False
             except BaseException as error:
-                stopped = not isinstance(error, HatoolsError)
+                stopped = not isinstance(error, HatoolsError | OSError)
                 keep = keep or stopped or time.monotonic() - start > _WORTH_KEEPING_SECONDS
                 raise
             finally:

@@ -1,7 +1,7 @@
 """Each subject's runs, with the regressors of their conditions and of their drifts."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from math import gamma
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from hatools.labels import Event, Labeller, classes_in
 from hatools.notices import DEAD_COLUMNS, tally
 from hatools.scan import Scan
 from hatools.space.matching import locate_all, matching
-from hatools.standardize import zscored
+from hatools.standardize import shift, zscored
 
 _STEPS_A_FRAME = 20
 _RESPONSE_SECONDS = 32
@@ -46,7 +46,7 @@ class Run:
 
     def cleaned(self, matrix: np.ndarray) -> np.ndarray:
         basis = np.linalg.qr(self.nuisance)[0].astype(matrix.dtype)
-        return matrix - basis @ (basis.T @ matrix)
+        return (matrix.T - matrix.T @ basis @ basis.T).T
 
 
 def conditions_of(runs: Iterable[Run]) -> tuple[str, ...]:
@@ -119,7 +119,7 @@ def subjects_runs(
         if live.sum() < 2:
             raise HatoolsError(f"subject {subject}: fewer than two columns vary in every run.")
         tally(DEAD_COLUMNS, int((~live).sum()), f"subject {subject}")
-        yield subject, [Run(r.values[:, live], r.regressors, r.nuisance, r.numbers) for r in runs]
+        yield subject, runs if live.all() else [replace(r, values=r.values[:, live]) for r in runs]
 
 
 def _runs(
@@ -132,13 +132,19 @@ def _runs(
         return
     regressors, parts = designer(scan)
     parts = np.zeros(len(fresh)) if parts is None else parts
-    series = scan.load().T[columns]
-    series[~np.isfinite(series).all(axis=1)] = 0
+    series = scan.load().T
     for part in np.unique(parts[fresh]):
         rows = np.flatnonzero(fresh & (parts == part))
         own = {name: values[rows] for name, values in regressors.items() if values[rows].any()}
         if own:
-            values, numbers = series.take(rows, axis=1), scan.frames.numbers[rows]
-            values = zscored(values)[0] if zscore else values - values[:, :1]
+            values = series if len(rows) == len(fresh) else series.take(rows, axis=1)
+            values = zscored(values, columns)[0] if zscore else _shifted(values[columns])
+            numbers = scan.frames.numbers[rows]
             time = np.interp(numbers, numbers[[0, -1]], [-1, 1])
             yield Run(values.T, own, np.polynomial.legendre.legvander(time, drift), numbers)
+
+
+def _shifted(series: np.ndarray) -> np.ndarray:
+    series[~np.isfinite(series).all(axis=1)] = 0
+    shift(series)
+    return series

@@ -20,13 +20,21 @@ def patterns(design: np.ndarray, values: np.ndarray) -> np.ndarray:
     return np.linalg.pinv(design, 1e-6).astype(values.dtype) @ values
 
 
+def _fitted(runs: Sequence[Run], conditions: Sequence[str]) -> np.ndarray:
+    """`patterns` of the `stacked` runs. A design that is free of the drifts ignores the data's."""
+    design = np.concatenate([run.cleaned(run.design(conditions)) for run in runs])
+    ends = np.cumsum([len(run.values) for run in runs[:-1]], dtype=int)
+    parts = np.split(np.linalg.pinv(design, 1e-6).astype(np.float32), ends, axis=1)
+    return np.sum([part @ run.values for part, run in zip(parts, runs, strict=True)], 0, float)
+
+
 def covariance_of(patterns: np.ndarray) -> np.ndarray:
     return np.cov(patterns, bias=True)
 
 
 def classic(runs: Sequence[Run], conditions: Sequence[str], seed: int) -> np.ndarray:
     """Noise adds to this a multiple of the inverse of the design's own covariance."""
-    return covariance_of(patterns(*stacked(runs, conditions)))
+    return covariance_of(_fitted(runs, conditions))
 
 
 def crossvalidated(runs: Sequence[Run], conditions: Sequence[str], seed: int) -> np.ndarray:
@@ -35,7 +43,7 @@ def crossvalidated(runs: Sequence[Run], conditions: Sequence[str], seed: int) ->
         raise HatoolsError("it has one run, and --method crossvalidated needs two. Use bayesian")
     total, within = np.zeros((len(conditions), runs[0].values.shape[1])), np.zeros(())
     for run in runs:
-        own = patterns(*stacked([run], conditions)).astype(float)
+        own = _fitted([run], conditions)
         own -= own.mean(axis=1, keepdims=True)
         total, within = total + own, within + own @ own.T
     present = np.array([[name in run.regressors for name in conditions] for run in runs], float)

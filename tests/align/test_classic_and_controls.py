@@ -16,7 +16,7 @@ FIT = "ha-fit --features response --train run-1"
 
 @pytest.mark.parametrize("slab_bytes", [10**9, 1])
 def test_classic_equals_the_published_recipe_in_one_slab_or_many(monkeypatch, slab_bytes):
-    monkeypatch.setattr(classic, "_SLAB_BYTES", slab_bytes)
+    monkeypatch.setattr(classic, "SLAB_BYTES", slab_bytes)
     data = save_movie(BRAIN, subjects=3, frames=200)
     found = api.read(Path().glob("*.nii"))
     fitted = api.fit(found, "x.h5", api.FitSettings(features="response", classic=True), ["run-1"])

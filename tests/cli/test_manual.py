@@ -99,3 +99,20 @@ def test_every_example_runs():
         for _, line in load(name).examples:
             # The whole brain is simulated in other tests.
             run("set -o pipefail; " + line.replace("ha-simulate", "ha-simulate --like like.nii"))
+
+
+@pytest.mark.parametrize(
+    ("words", "offered"),
+    [
+        ("ha-fit --meth", "--method"),
+        ("ha-fit --method gc", "gcca"),
+        ("ha-parcellate --atlas yeo1", "yeo17"),
+    ],
+)
+def test_bash_completes_options_and_their_values(words, offered):
+    command = words.split()[0]
+    done = run(
+        f'eval "$(hatools --completion bash)"; COMP_WORDS=({words}); COMP_CWORD={words.count(" ")}; '
+        f'$(complete -p {command} | grep -o "_ha[a-z_]*") {command}; echo "${{COMPREPLY[@]}}"'
+    )
+    assert done.stdout.split() == [offered]

@@ -60,7 +60,13 @@ def test_training_frames_are_left_out_or_noise_would_decode():
 
 
 def test_events_label_the_frames_after_the_lag():
-    save("s_1.dtseries.nii", np.random.default_rng(0).random((14, len(BRAIN))), BRAIN, step=2)
+    save(
+        "s_1.dtseries.nii",
+        np.random.default_rng(0).random((14, len(BRAIN))),
+        BRAIN,
+        step=2,
+        start=8,
+    )
     Path("s_1_events.tsv").write_text(
         "onset\tduration\ttrial_type\n0\t6\tFace\n4\t4\thouse\n12.4\t0\tface\n16\t2\tcue\n"
     )

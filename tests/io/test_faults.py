@@ -11,7 +11,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
-from support import ENVIRONMENT, block, fails, patch, run, save, save_movie, save_series
+from support import ENVIRONMENT, block, fails, patch, run, save, save_atlas, save_movie, save_series
 
 from hatools import api
 
@@ -163,3 +163,9 @@ def test_files_open_where_locks_are_held_or_unsupported(monkeypatch):
     monkeypatch.setattr(h5py, "File", no_locks)
     api.write(api.read("c.h5"), "d.h5")
     assert len(api.read("d.h5")) == 16
+
+
+def test_label_keys_are_not_taken_for_numbers():
+    save_atlas("a.dlabel.nii", np.arange(30) // 10 + 1, patch(30))
+    assert "maps" in run("ha-info a.dlabel.nii").stdout
+    fails("ha-parcellate --atlas a.dlabel.nii a.dlabel.nii -o x.h5", "a.dlabel.nii", "holds labels")

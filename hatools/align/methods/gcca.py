@@ -16,14 +16,16 @@ class GeneralisedCca(Components):
 
     def __init__(self, subjects: Sequence[Rows], device: str = "cpu") -> None:
         super().__init__(subjects, device)
-        self.smoothers: dict[float | None, np.ndarray] = {}
+        self.solved: dict[float | None, tuple[np.ndarray, np.ndarray]] = {}
 
     def canonical(self, penalty: float | None, count: int) -> tuple[np.ndarray, np.ndarray]:
         """The share of each response that subjects explain, and those responses, orthonormal."""
-        if penalty not in self.smoothers:
-            roots = (rows.smoother(penalty) for rows in self.subjects)
-            self.smoothers[penalty] = mean_of(root @ root.T for root in roots)
-        return leading(self.smoothers[penalty], count)
+        if penalty not in self.solved or len(self.solved[penalty][0]) < count:
+            # Validation will ask for other counts, and more vectors cost little more.
+            hats = mean_of(rows.hat(penalty) for rows in self.subjects)
+            self.solved[penalty] = leading(hats, max(count, *self.components))
+        explained, responses = self.solved[penalty]
+        return explained[:count], responses[:, :count]
 
     def build(self, settings: FitSettings) -> Arrays:
         explained, responses = self.canonical(settings.penalty, settings.components or 1)

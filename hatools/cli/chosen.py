@@ -1,0 +1,113 @@
+"""What the running command's shared options stand for: its inputs, tables and outputs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from hatools import __version__
+from hatools.cli.options import ATLAS, FILE
+from hatools.cli.tool import command_line, given, options, refuse_idle
+from hatools.errors import UsageError
+
+if TYPE_CHECKING:
+    from hatools.io.behavior import BehaviorTables
+    from hatools.io.inputs import Reader
+    from hatools.io.labels import EventFiles, LabelTable
+    from hatools.scan import Scan, Step
+    from hatools.space.geometry import Meshes
+
+
+def reader() -> Reader:
+    from hatools.io.inputs import Reader
+
+    option = options().get
+    return Reader(
+        option("pattern"),
+        option("manifest"),
+        option("mask"),
+        option("frames"),
+        option("run"),
+        absolute=bool(option("scheduler")),
+    )
+
+
+def read_inputs() -> Iterable[Scan]:
+    return reader().read(options()["inputs"])
+
+
+def read_surfaces() -> Meshes:
+    from hatools.io import gifti
+
+    return gifti.read_surfaces(options()["surface"])
+
+
+def labeller() -> LabelTable | EventFiles | None:
+    from hatools.io.labels import EventFiles, LabelTable
+
+    option = options()
+    if option["labels"] and option["events"]:
+        raise UsageError("give --labels or --events, and not both.")
+    refuse_idle(
+        (given("lag"), not option["events"], "--events"),
+        (given("ignore", "tr"), not (option["labels"] or option["events"]), "--labels or --events"),
+    )
+    if option["events"]:
+        return EventFiles(option["events"], option["ignore"], option.get("lag"), option["tr"])
+    return LabelTable(option["labels"], option["ignore"]) if option["labels"] else None
+
+
+def behavior_tables(others: Sequence[str] = ()) -> BehaviorTables | None:
+    """The tables of a command with one optional `--target`."""
+    from hatools.io.behavior import BehaviorTables, Request
+
+    option = options()
+    if bool(option["behavior"]) != bool(option["target"]):
+        raise UsageError("--behavior and --target go together.")
+    refuse_idle((given("id_column", "groups", "missing"), not option["target"], "--target"))
+    columns = (option[name] for name in ("groups", "id_column", "missing"))
+    request = Request(option["behavior"], [option["target"]], others, *columns)
+    return BehaviorTables(request) if option["target"] else None
+
+
+def plot_format() -> str | None:
+    path = options()["plot"]
+    if path and path.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise UsageError(f"--plot {path}: expected a name ending in .png, .svg or .pdf.")
+    return path.suffix.lower()[1:] if path else None
+
+
+def this_step() -> Step:
+    from hatools.scan import Step
+
+    return Step(command_line(), __version__)
+
+
+def named_files() -> list[str | Path]:
+    """The files that the command reads through its own arguments and options."""
+    names: list[str | Path] = []
+    for parameter in click.get_current_context().command.params:
+        value = options().get(str(parameter.name))
+        if value and parameter.type in (FILE, ATLAS):
+            names += value if isinstance(value, tuple) else [value]
+    return names
+
+
+def run_filter(transform: Callable[[Iterable[Scan]], Iterator[Scan]]) -> None:
+    """Read, filter and write. With files as input, every header is checked before any data are read."""
+    from dataclasses import replace
+
+    from hatools.io.outputs import check_output, write_scans
+
+    output, format = options()["output"], options()["format"]
+    check_output(output, format)
+    scans, step = read_inputs(), this_step()
+    named = tuple(map(str, named_files()))
+    results = (
+        replace(scan, history=(*scan.history, step), sources=(*scan.sources, *named))
+        for scan in transform(scans)
+    )
+    write_scans(list(results) if isinstance(scans, list) else results, output, format)
