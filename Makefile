@@ -12,9 +12,11 @@ $(VENV)/installed: setup.py constraints.txt $(wildcard bin/* man/*.[15])
 	test -x $(VENV)/bin/pip || $(PYTHON) -m venv $(VENV)
 	$(VENV)/bin/pip install --quiet --constraint constraints.txt --editable '.[test]'
 	for n in 1 5; do mkdir -p $(VENV)/share/man/man$$n && cp man/*.$$n $(VENV)/share/man/man$$n; done
+	$(VENV)/bin/python -m compileall -q hatools
 	touch $@
 
 test: lint
+	$(VENV)/bin/python -m compileall -q hatools
 	OMP_NUM_THREADS=1 $(VENV)/bin/pytest --numprocesses=2
 
 lint: install

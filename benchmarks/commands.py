@@ -63,7 +63,11 @@ def cases(size: Size) -> list[Case]:
             for name, solves in (("regularized", 2), ("ridge", 2), ("promises", 1), ("ot", 1))
         ),
         *(Case(f"{response} --method {name}", "*1.dt*", gram) for name in ("srm", "gcca", "svd")),
-        Case(f"{response} --method gcca --scheme parcels", "*1.dt*", 3 * values * 165),
+        Case(
+            f"{response} --method gcca --scheme parcels",
+            "*1.dt*",
+            3 * values * 165 + columns / 165 * 9 * frames**3,
+        ),
         Case(f"{response} --method sha {labelled}", "*1.dt*", gram),
         Case(
             "ha-apply xfm.h5 -o out.h5",

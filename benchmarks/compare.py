@@ -127,7 +127,7 @@ def transport() -> Iterator[Result]:
 
 
 def rsa() -> Iterator[Result]:
-    for method, subjects in (("bayesian", 1), ("group-bayesian", 3)):
+    for method, subjects in (("bayesian", 1), ("group-bayesian", 2)):
         folder = inputs.task(subjects)
         ours = best(
             [

@@ -68,6 +68,15 @@ def scans(path):
         return {name: file[f"data/{n}"][()].T for n, name in enumerate(names)}
 
 
+def contents(path):
+    found = {}
+    with h5py.File(path) as file:
+        file.visititems(
+            lambda name, item: found.update({name: item[()]} if hasattr(item, "dtype") else {})
+        )
+    return found
+
+
 def zscore(data):
     data = np.asarray(data, float)
     return (data - data.mean(axis=0)) / data.std(axis=0)

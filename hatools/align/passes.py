@@ -109,9 +109,9 @@ class _Part(NamedTuple):
 def add_up(source: Source, members: Sequence[Member], job: Job) -> GroupSum:
     """The sum of the features as they are."""
     if not job.scratch.has(source.sum(members, 0)):
-        parts = [(source, part) for part in job.parts(members)]
-        job.run(_add, None, parts, "Averaging", len(members))
-        _join(source, members, job.parts(members), 0, job.scratch)
+        parts = job.parts(members)
+        job.run(_add, None, [(source, part) for part in parts], "Averaging", len(members))
+        _join(source, members, parts, 0, job.scratch)
     return GroupSum.of(job.scratch.load(source.sum(members, 0)), CPU)
 
 

@@ -41,6 +41,7 @@ class Scratch:
     def __exit__(self, *error: object) -> None:
         if self.writing:
             wait([self.writing[2]])
+            self.writing = None
 
     def require_room(self, needed: float) -> None:
         """Refuse a job whose files, those already here among them, will not fit."""

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 
@@ -38,7 +39,8 @@ class _Spelling:
 
     @staticmethod
     def _plain(cell: str) -> str:
-        return re.sub(r"^(-?\d+)[.,]0+$", r"\1", " ".join(cell.split()))
+        words = " ".join(normalize("NFKC", cell).split())
+        return re.sub(r"^(-?\d+)[.,]0+$", r"\1", words).rstrip(".")
 
     def require_ignored(self, path: Path) -> None:
         for name in self.ignored:
@@ -55,6 +57,8 @@ class LabelTable:
         table, spelling = _read_labels(path), _Spelling(ignored)
         self.names = spelling(table.text(table.require(*_LABEL)))
         spelling.require_ignored(path)
+        if not any(self.names):
+            raise HatoolsError(f"{path}: no row has a label.")
         self.subjects, self.runs, self.sites = (
             _filled(table, column) if (column := table.find(*names)) else None
             for names in (_SUBJECT, _RUN, ("site",))
@@ -168,6 +172,8 @@ class EventFiles:
         onsets, durations = (table.numbers(table.require(name)) for name in ("onset", "duration"))
         types = [] if self.unnamed else table.text(table.require("trial_type", *_LABEL))
         names = self._spelling(types or ["trial"] * len(onsets))
+        if not any(types or names):
+            raise HatoolsError(f"{path}: has no event{' with a trial_type' * (not self.unnamed)}.")
         for row in np.flatnonzero(
             (names != "") & (~np.isfinite(onsets) | (durations < 0))
         ).tolist():
@@ -217,6 +223,9 @@ class DesignFiles:
             text = open_text(path)
             values = text.values()
         names = text.names or [str(number + 1) for number in range(values.shape[1])]
-        if len(set(names)) < len(names) or not np.isfinite(values).all():
-            raise HatoolsError(f"{path}: expected a name of its own for each column, and no gaps.")
+        if len(set(names)) < len(names):
+            raise HatoolsError(f"{path}: two columns have the same name. Rename one.")
+        for row, column in np.argwhere(~np.isfinite(values)):
+            line = text.text.numbers[text.first_row + row]
+            raise HatoolsError(f"{path}, line {line}: {names[column]} has no number.")
         return Design(dict(zip(names, values[_rows_of(scan, len(values), path)].T, strict=True)))

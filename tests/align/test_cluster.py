@@ -8,12 +8,12 @@ import subprocess
 import time
 from pathlib import Path
 
-import h5py
 import numpy as np
 import pytest
 from support import (
     ENVIRONMENT,
     ROOT,
+    contents,
     fails,
     patch,
     run,
@@ -30,15 +30,6 @@ from hatools.align.scratch import Scratch
 
 BRAIN = patch(100)
 FIT = "ha-fit --features response --train run-1"
-
-
-def contents(path):
-    found = {}
-    with h5py.File(path) as file:
-        file.visititems(
-            lambda name, item: found.update({name: item[()]} if hasattr(item, "dtype") else {})
-        )
-    return found
 
 
 def assert_same(first, second, tolerance=0):

@@ -101,7 +101,7 @@ def test_events_label_the_frames_after_the_lag():
 @pytest.mark.parametrize(
     "text",
     [
-        "label\nmean\n2\nn/a\nmean\n",
+        "label\nmean\n2\nn/a\n\uff4dean.\n",
         "Conditions\n\nSubject;Run;LABEL\r\n01;2;Mean\r\n1;2;2,0\r\n1;2;\r\n1;2;mean\r\n1;1;x\r\n",
         "frame,run,label\n3,run-02,mean\n2,run-02,\n1,run-02,2.0\n0,run-02,mean\n",
     ],

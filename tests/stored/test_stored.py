@@ -1,0 +1,68 @@
+"""Files that earlier releases wrote open whole, and give what they gave. `make.py` wrote them."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import contents, load, scans, table
+
+from hatools import api
+from hatools.io import model_file, transform_file
+from hatools.io.inputs import Reader
+
+VERSIONS = sorted(Path(__file__).parent.glob("v[0-9]*"))
+TRANSFORMS = [path for folder in VERSIONS for path in sorted(folder.glob("transforms/*.h5"))]
+
+
+def assert_nothing_lost(stored, rewritten):
+    before, after = contents(stored), contents(rewritten)
+    assert before.keys() <= after.keys()
+    for name, values in before.items():
+        if name == "settings":  # Later releases may add some.
+            assert json.loads(values).items() <= json.loads(after[name]).items()
+        else:
+            np.testing.assert_array_equal(after[name], values, name)
+
+
+@pytest.mark.parametrize("path", TRANSFORMS, ids=lambda path: f"{path.parts[-3]}-{path.stem}")
+def test_transforms(path):
+    folder, name, fitted = path.parent.parent, path.stem, api.read_transforms(path)
+    transform_file.write(fitted, Path("again.h5"))
+    assert_nothing_lost(path, "again.h5")
+    expected = np.load(folder / "expected.npz")
+    (aligned,) = api.apply(api.read(folder / "s1_run-2.dtseries.nii"), fitted)
+    (back,) = api.apply([aligned], fitted, reverse=True)
+    np.testing.assert_allclose(aligned.load(), expected[f"{name}-aligned"], atol=1e-3)
+    np.testing.assert_allclose(back.load(), expected[f"{name}-back"], atol=1e-3)
+    if name != "classic":
+        training = api.read(
+            folder / "s3_run-1.dtseries.nii", frames=(0, 6 if name == "subspace" else None)
+        )
+        labels = folder / "labels.tsv" if name == "sstl" else None
+        later = api.fit(training, "later.h5", fitted, force=True, labels=labels)
+        (joined,) = api.apply(api.read(folder / "s3_run-2.dtseries.nii"), later)
+        assert np.mean(joined.load() * expected[f"{name}-joined"]) > 0.97
+
+
+@pytest.mark.parametrize("folder", VERSIONS, ids=lambda folder: folder.name)
+def test_scans_sidecars_streams_and_models(folder):
+    for name in ("aligned.h5", "edges.h5"):
+        api.write(api.read(folder / name), "again.h5")
+        assert_nothing_lost(folder / name, "again.h5")
+    (expected,) = table(f"cat {folder}/info.tsv")
+    assert table(f"cd {folder}; ha-info aligned.h5") == [expected]
+    for scan in (*api.read(folder / "a.npy"), *api.read(folder / "a.ptseries.nii")):
+        assert (scan.subject, scan.run, scan.step) == ("s1", "run-2", 2)
+        assert scan.alignment.transform == expected["transform"] and len(scan.space.names) == 4
+        means = scans(folder / "aligned.h5")["s1", "run-2"].reshape(24, 4, 8).mean(axis=2)
+        np.testing.assert_allclose(scan.load(), means, atol=1e-5)
+    (connectome,) = (scan.load() for scan in Reader().read([folder / "stream.bin"]))
+    np.testing.assert_allclose(
+        connectome, np.corrcoef(load(folder / "s1_run-1.dtseries.nii").T), atol=1e-5
+    )
+    model_file.write(model_file.read(folder / "model.h5"), Path("again.h5"))
+    assert_nothing_lost(folder / "model.h5", "again.h5")
+    found = table(f"ha-predict {folder}/edges.h5 --load-model {folder}/model.h5")
+    for row, before in zip(found, table(f"cat {folder}/predictions.tsv"), strict=True):
+        assert row == pytest.approx(before, abs=1e-3, nan_ok=True)
