@@ -20,7 +20,7 @@ from hatools.align.methods.base import Components
 from hatools.align.plan import own_plan, plan_digest
 from hatools.align.scratch import Scratch
 from hatools.align.template import GroupSum, Subject
-from hatools.align.timelock import TimeLocking, probe_of
+from hatools.align.timelock import JOINING_THRESHOLD, TimeLocking, probe_of
 from hatools.notices import progress
 from hatools.scan import Scan, Stretch, require_same_step
 from hatools.space.layout import Space, digest
@@ -151,7 +151,7 @@ class Intake:
         self.members: deque[Member] = deque()
         checked = self._checked(cohort)
         self.runs = list(checked) if isinstance(cohort, list) else checked
-        self.locking = TimeLocking()
+        self.locking = TimeLocking(JOINING_THRESHOLD) if reading.locked_to else TimeLocking()
 
     @property
     def known(self) -> list[Member] | None:

@@ -13,6 +13,8 @@ from hatools.align.algebra import leading
 from hatools.errors import HatoolsError, listing
 
 THRESHOLD = 4.0
+# A lone newcomer gives one pair's evidence, against a template that is known to be time-locked.
+JOINING_THRESHOLD = 3.0
 _COLUMNS = 2000
 _FRAMES = 1200
 _SUMMARY_COLUMNS = 32
@@ -26,7 +28,8 @@ def probe_of(responses: np.ndarray) -> np.ndarray:
 class TimeLocking:
     """Evidence gathered from each subject against the one before."""
 
-    def __init__(self) -> None:
+    def __init__(self, threshold: float = THRESHOLD) -> None:
+        self.threshold = threshold
         self.previous: list[np.ndarray] = []
         self.excess, self.variance = np.zeros((2, 2))
         self.pairs = 0
@@ -38,10 +41,10 @@ class TimeLocking:
         return float((self.excess / np.sqrt(np.maximum(self.variance, 1e-30))).max())
 
     def require(self, tested: Sequence[str]) -> None:
-        if self.score < THRESHOLD:
+        if self.score < self.threshold:
             raise HatoolsError(
                 f"{listing(tested, 2)}: these runs show no time-locking across subjects "
-                f"(z = {self.score:.1f}, under {THRESHOLD:g}), so matching their frames would fit "
+                f"(z = {self.score:.1f}, under {self.threshold:g}), so matching their frames would fit "
                 "noise. Use --features connectivity for rest, or --force if they do share a stimulus."
             )
 
