@@ -195,6 +195,20 @@ def test_killing_a_worker_mid_pass_loses_nothing(dask):
     fails(f"{FIT} *.nii --scheduler no.json -o y.h5", "no.json")
 
 
+# Stands in for SLURM: runs each task of a job at once.
+SBATCH = """#!/bin/sh -e
+tasks=1
+while case $1 in
+    --array=*) tasks=${1#*-*-*-} ;;
+    --export=*) export "${1#*,}" ;;
+    --*) ;;
+    *) false ;;
+esac; do shift; done
+for task in $(seq $tasks); do SLURM_ARRAY_TASK_ID=$task sh "$@" >> jobs.log; done
+echo 1
+"""
+
+
 def test_a_job_for_each_subject_agrees_with_one_call():
     save_atlas("atlas.nii", np.arange(300) // 30 + 1, patch(300))
     run(
@@ -208,7 +222,10 @@ def test_a_job_for_each_subject_agrees_with_one_call():
         f"SLURM_ARRAY_TASK_ID=1 SUBJECTS_BEFORE=1 sh {folder}/job.sbatch {folder} subject {variables}"
     )
     assert [path.name for path in Path("out/xfm").iterdir()] == ["100002.h5"]
-    assert run(f"make -C {folder} -j2 {variables}").stdout.count("ha-fit") == 4
+    Path("sbatch").write_text(SBATCH)
+    run(f"chmod +x sbatch; PATH={here}:$PATH ARRAY_SIZE=3 {folder}/submit.sh {variables}")
+    assert Path("jobs.log").read_text().count("ha-fit") == 4
+    assert "ha-" not in run(f"make -C {folder} -j2 {variables}").stdout
     run("ha-fit --template out/template.h5 --train Rest1_LR data/*.nii -o one.h5")
     run("ha-apply one.h5 data/*.nii -o a.h5; ha-apply out/xfm data/*.nii -o b.h5")
     np.testing.assert_allclose(

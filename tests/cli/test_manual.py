@@ -1,5 +1,6 @@
 """Help, man pages and their examples."""
 
+import re
 import runpy
 import shlex
 import sys
@@ -58,7 +59,7 @@ def test_options_offer_what_the_library_has():
 
 
 def test_every_example_runs():
-    """On nine Glasser parcels of the real cortex."""
+    """Those of the help, man pages and docs, on nine Glasser parcels of the real cortex."""
     from nibabel import cifti2
 
     from hatools.space import hcp
@@ -99,6 +100,11 @@ def test_every_example_runs():
         for _, line in load(name).examples:
             # The whole brain is simulated in other tests.
             run("set -o pipefail; " + line.replace("ha-simulate", "ha-simulate --like like.nii"))
+    for page in sorted(ROOT.glob("docs/*.md")):
+        for lines in re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL):
+            run(f"set -eo pipefail\n{lines}")
+    page = (ROOT / "man/hatools-hdf5.5").read_text().replace("\\-", "-").replace("\\(aq", "'")
+    run(re.findall(r"^python -c .*", page, re.MULTILINE)[0])
 
 
 @pytest.mark.parametrize(
@@ -116,3 +122,13 @@ def test_bash_completes_options_and_their_values(words, offered):
         f'$(complete -p {command} | grep -o "_ha[a-z_]*") {command}; echo "${{COMPREPLY[@]}}"'
     )
     assert done.stdout.split() == [offered]
+
+
+def test_the_docs_name_only_options_and_files_that_exist():
+    tools = map(load, COMMANDS)
+    known = {flag for tool in tools for p in tool.params for flag in (*p.opts, *p.secondary_opts)}
+    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
+        text = page.read_text()
+        assert set(re.findall(r"(?<![\w-])--[a-z][a-z-]+", text)) <= known | {"--help", "--completion"}
+        for link in re.findall(r"\]\(([^)#]+)", text):
+            assert (page.parent / link).exists(), (page, link)
