@@ -113,6 +113,11 @@ def study(subjects: int = 50) -> None:
     training = sorted(folder.glob("train/*.nii"))
     stages["ha-fit"].append(run(["ha-fit", *training, "-o", XFM]))
     show("transform file", f"{XFM.stat().st_size / 1e6:.0f} MB")
+    warm([XFM, training[0]])
+    show(
+        "one subject's job",
+        run(["ha-fit", "--template", XFM, training[0], "-o", folder / "one.h5"]),
+    )
     for first in range(0, subjects, 5):
         run(
             [

@@ -4,52 +4,77 @@ In the training fold, the edges that correlate with the target are summed, posit
 apart, and the target is regressed on the two sums.
 """
 
+from collections.abc import Iterable, Iterator
+from functools import reduce
+from typing import NamedTuple
+
 import numpy as np
 
-from hatools.parallel import chunks
+from hatools.parallel import chunks, in_order
 from hatools.predict.model import Cohort, Model, Split, Training, about, training_means
 from hatools.transform import Arrays
 
 THRESHOLD = 0.01
 """The two-sided p below which an edge is kept."""
-_COLUMNS_AT_ONCE = 250
+_COLUMNS_AT_ONCE = 1000
+# Edges are judged one by one, so a block of them can stay in cache from start to end.
+_BLOCK_VALUES = 200_000
+
+
+class _Selection(NamedTuple):
+    """Of a block of edges. The first axis of `masks` and `sums` is positive, then negative."""
+
+    means: np.ndarray
+    masks: np.ndarray
+    """2 x edges x columns."""
+    sums: np.ndarray
+    """2 x subjects x columns."""
 
 
 class Cpm(Model):
     def __init__(self, cohort: Cohort, training: Training, seed: int, fits: int) -> None:
         self.values = cohort.averaged()
 
-    def _features(self, split: Split) -> tuple[np.ndarray, np.ndarray]:
-        """The training means, and everyone's edges free of the design."""
-        means = training_means(self.values, split.train)
-        features = about(self.values, means)
-        coefficients = split.to_coefficients.astype(features.dtype) @ features[split.train]
-        features -= split.design.astype(features.dtype) @ coefficients
-        return means, features
+    def _select(self, split: Split, targets: np.ndarray) -> Iterator[_Selection]:
+        from scipy.special import stdtrit
+
+        freedom = max(len(split.train) - split.design.shape[1] - 1, 1)
+        t, dtype = float(stdtrit(freedom, 1 - THRESHOLD / 2)), self.values.dtype
+        unit = (targets / np.maximum(np.linalg.norm(targets, axis=0), 1e-300)).astype(dtype)
+        to_coefficients, design = split.to_coefficients.astype(dtype), split.design.astype(dtype)
+
+        def select(edges: slice) -> _Selection:
+            means = training_means(self.values[:, edges], split.train)
+            features = about(self.values[:, edges], means)
+            features -= np.dot(design, to_coefficients @ features[split.train])
+            training = features[split.train]
+            least = np.sqrt(np.einsum("se,se->e", training, training) * t**2 / (t**2 + freedom))
+            products = training.T @ unit
+            masks = np.array([sign * products > least[:, None] for sign in (1, -1)], dtype)
+            return _Selection(means, masks, features @ masks)
+
+        count, edges = self.values.shape
+        return in_order(select, chunks(edges, max(_BLOCK_VALUES // count, 256)))
 
     def predict_columns(self, split: Split, residuals: np.ndarray) -> np.ndarray:
-        _, features = self._features(split)
-        training, parts = features[split.train], chunks(residuals.shape[1], _COLUMNS_AT_ONCE)
-        return np.hstack(
-            [features @ _weights(training, residuals[:, part], split) for part in parts]
-        )
+        predictions = []
+        for part in chunks(residuals.shape[1], _COLUMNS_AT_ONCE):
+            sums = _total(self._select(split, residuals[:, part]))
+            predictions.append((sums * _slopes(sums, residuals[:, part], split)).sum(axis=0))
+        return np.hstack(predictions)
 
     def train_columns(self, split: Split, residuals: np.ndarray) -> Arrays:
-        means, features = self._features(split)
-        return {"means": means, "weights": _weights(features[split.train], residuals, split)}
+        blocks = list(self._select(split, residuals))
+        masks = np.concatenate([block.masks for block in blocks], axis=1)
+        weights = (masks * _slopes(_total(blocks), residuals, split)).sum(axis=0)
+        means = np.concatenate([block.means for block in blocks])
+        return {"means": means, "weights": weights.astype(means.dtype)}
 
 
-def _weights(features: np.ndarray, targets: np.ndarray, split: Split) -> np.ndarray:
-    """Edges x columns: one weight for all the positive edges, and one for the negative."""
-    from scipy.special import stdtrit
+def _total(blocks: Iterable[_Selection]) -> np.ndarray:
+    return reduce(np.add, (block.sums for block in blocks), np.zeros((2, 1, 1)))
 
-    freedom = max(len(features) - split.design.shape[1] - 1, 1)
-    t = stdtrit(freedom, 1 - THRESHOLD / 2)
-    least = np.sqrt(np.einsum("se,se->e", features, features) * t**2 / (t**2 + freedom))[:, None]
-    unit = targets / np.maximum(np.linalg.norm(targets, axis=0), 1e-300)
-    products = features.T @ unit.astype(features.dtype)
-    masks = [(sign * products > least).astype(features.dtype) for sign in (1, -1)]
-    sums = np.stack([features @ mask for mask in masks], dtype=float).T
-    # An empty selection sums to zero, and the pseudo-inverse gives it no weight.
-    slopes = (np.linalg.pinv(sums, 1e-6) @ targets.T[:, :, None])[:, :, 0].astype(features.dtype)
-    return masks[0] * slopes[:, 0] + masks[1] * slopes[:, 1]
+
+def _slopes(sums: np.ndarray, targets: np.ndarray, split: Split) -> np.ndarray:
+    """2 x 1 x columns. An empty selection sums to zero, and the pseudo-inverse gives it no weight."""
+    return (np.linalg.pinv(sums[:, split.train].T, 1e-6) @ targets.T[:, :, None]).transpose(1, 2, 0)

@@ -111,10 +111,7 @@ class Model:
 
 def training_means(values: np.ndarray, train: np.ndarray) -> np.ndarray:
     """Each column's mean over the training subjects who have it, else NaN."""
-    values = values[train]
-    present = np.isfinite(values)
-    with np.errstate(invalid="ignore"):
-        return (np.where(present, values, 0).sum(axis=0) / present.sum(axis=0)).astype(values.dtype)
+    return mean_of_present(values[train])
 
 
 def about(values: np.ndarray, means: np.ndarray) -> np.ndarray:

@@ -129,6 +129,9 @@ def test_the_docs_name_only_options_and_files_that_exist():
     known = {flag for tool in tools for p in tool.params for flag in (*p.opts, *p.secondary_opts)}
     for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
         text = page.read_text()
-        assert set(re.findall(r"(?<![\w-])--[a-z][a-z-]+", text)) <= known | {"--help", "--completion"}
+        assert set(re.findall(r"(?<![\w-])--[a-z][a-z-]+", text)) <= known | {
+            "--help",
+            "--completion",
+        }
         for link in re.findall(r"\]\(([^)#]+)", text):
             assert (page.parent / link).exists(), (page, link)
