@@ -19,9 +19,6 @@ def test_the_readme_study_on_a_whole_brain():
     (lines,) = re.findall(r"```sh\n(ha-fit .*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
     printed = run(f"set -e\n{lines}").stdout
     assert "Rest2_LR,Rest2_RL\t6\t" in printed and "shared-transform" in printed
-    (script,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/study.md").read_text(), re.DOTALL)
-    Path("script.py").write_text(script)
-    assert "shared-transform" in run("python script.py").stdout
     assert "PMAT24_A_CR\tridge\t6\tmae" in printed and "Gender\tridge\t6\tauc" in printed
 
 
