@@ -6,7 +6,7 @@ import click
 
 from hatools.cli import chosen
 from hatools.cli import options as shared
-from hatools.cli.tool import given, tool
+from hatools.cli.tool import given, refuse_idle, tool
 from hatools.errors import UsageError
 
 
@@ -74,8 +74,7 @@ def main(
 
     if control and (reverse or to):
         raise UsageError("--control goes with neither --reverse nor --to.")
-    if given("surface") and control != "smooth":
-        raise UsageError("--surface is for --control smooth.")
+    refuse_idle((given("surface"), control != "smooth", "--control smooth"))
     files, settings = read_all(xfm), ApplySettings(reverse, to, zscore)
     if control == "smooth":
         chosen.run_filter(lambda scans: smoothed(scans, files[0], chosen.read_surfaces(), zscore))

@@ -4,7 +4,7 @@ import click
 
 from hatools.cli import chosen
 from hatools.cli import options as shared
-from hatools.cli.tool import tool
+from hatools.cli.tool import given, refuse_idle, tool
 from hatools.errors import UsageError
 
 
@@ -76,7 +76,6 @@ def main(
 
     if not confounds and not censor:
         raise UsageError("there is nothing to do. Give --confounds or --censor.")
-    if columns and not confounds:
-        raise UsageError("--columns is for --confounds.")
+    refuse_idle((given("columns"), not confounds, "--confounds"))
     names = [name.strip() for group in columns for name in group.split(",") if name.strip()]
     chosen.run_filter(lambda scans: clean(scans, NuisanceFiles(confounds, censor, names, max_fd)))

@@ -9,7 +9,7 @@ import click
 
 from hatools.cli import options as shared
 from hatools.cli.options import FILE, OUTPUT_FILE
-from hatools.cli.tool import given, options, tool
+from hatools.cli.tool import given, options, refuse_idle, tool
 from hatools.errors import UsageError
 
 if TYPE_CHECKING:
@@ -145,8 +145,7 @@ def main(load_model: Path | None) -> None:
         raise UsageError(f"{flags[0]} does not go with --load-model.")
     if not load_model and not (option["behavior"] and targets):
         raise UsageError("name a table with --behavior, and what to predict with --target.")
-    if "vgg16" not in models and (flags := given("width", "epochs")):
-        raise UsageError(f"{flags[0]} is for --model vgg16.")
+    refuse_idle((given("width", "epochs"), "vgg16" not in models, "--model vgg16"))
     request = Request(
         option["behavior"],
         targets,

@@ -72,9 +72,8 @@ class Vgg16(Model):
         return [self._fit(tasks, 0)]
 
     def _fit(self, tasks: Sequence[Task], variant: int) -> Arrays:
-        import torch
-
         from hatools.predict import network
+        from hatools.training import seeded
 
         columns = []
         for split, residuals in tasks:
@@ -95,19 +94,19 @@ class Vgg16(Model):
             "span": span,
             "width": np.array([self.training.width]),
         }
-        torch.manual_seed(self.seed)
-        model = _network(part, self.cohort, self.training)
-        network.train(
-            model,
-            _Images(self.cohort, part),
-            (targets - low) / span,
-            (subjects[~watched], subjects[watched]),
-            progress(range(self.training.epochs), "Epochs"),
-            # Narrower layers want longer steps.
-            min(_FULL_WIDTH_RATE / self.training.width, 1e-3),
-            rng,
-            self._announce_time,
-        )
+        with seeded(self.seed):
+            model = _network(part, self.cohort, self.training)
+            network.train(
+                model,
+                _Images(self.cohort, part),
+                (targets - low) / span,
+                (subjects[~watched], subjects[watched]),
+                progress(range(self.training.epochs), "Epochs"),
+                # Narrower layers want longer steps.
+                min(_FULL_WIDTH_RATE / self.training.width, 1e-3),
+                rng,
+                self._announce_time,
+            )
         return part | {
             _STATE + name: np.atleast_1d(v.cpu().numpy()) for name, v in model.state_dict().items()
         }
