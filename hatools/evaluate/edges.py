@@ -94,17 +94,9 @@ class Edges:
 
 def square(values: np.ndarray, diagonal: float = 0) -> np.ndarray:
     """Symmetric matrices from upper triangles, which are the last axis."""
+    size = round((1 + np.sqrt(1 + 8 * values.shape[-1])) / 2)
     padded = np.concatenate([values, np.full_like(values[..., :1], diagonal)], axis=-1)
-    return padded.take(_places_in_square(values.shape[-1]), axis=-1)
-
-
-@lru_cache(maxsize=1)
-def _places_in_square(edges: int) -> np.ndarray:
-    size = round((1 + np.sqrt(1 + 8 * edges)) / 2)
-    rows, columns = np.triu_indices(size, 1)
-    places = np.full((size, size), edges)
-    places[rows, columns] = places[columns, rows] = np.arange(edges)
-    return places
+    return padded.take(_packing(size, above=1)[1], axis=-1)
 
 
 def gather_edges(scans: Iterable[Scan], fisher_z: bool = True, by_subject: bool = False) -> Edges:
@@ -177,11 +169,14 @@ def _packed(scan: Scan) -> Scan:
     return replace(scan, load=lambda: half.take(spread, mode="clip"))
 
 
-@lru_cache(maxsize=1)
-def _packing(size: int) -> tuple[np.ndarray, np.ndarray]:
-    """Where a triangle with the diagonal is in a flat matrix, and where each entry is in that."""
-    rows, columns = np.triu_indices(size)
-    spread = np.empty((size, size), int)
+@lru_cache(maxsize=2)
+def _packing(size: int, above: int = 0) -> tuple[np.ndarray, np.ndarray]:
+    """Where an upper triangle is in a flat matrix, and where each entry is in that triangle.
+
+    With `above` = 1 it has no diagonal, whose entries then point just past its end.
+    """
+    rows, columns = np.triu_indices(size, above)
+    spread = np.full((size, size), len(rows))
     spread[rows, columns] = spread[columns, rows] = np.arange(len(rows))
     return rows * size + columns, spread
 

@@ -15,16 +15,20 @@ def stacked(runs: Sequence[Run], conditions: Sequence[str]) -> tuple[np.ndarray,
     return design, values
 
 
+def _inverse(design: np.ndarray) -> np.ndarray:
+    return np.linalg.pinv(design, 1e-6)
+
+
 def patterns(design: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Conditions x columns. Where every frame is in some condition, they are about their mean."""
-    return np.linalg.pinv(design, 1e-6).astype(values.dtype) @ values
+    return _inverse(design).astype(values.dtype) @ values
 
 
 def _fitted(runs: Sequence[Run], conditions: Sequence[str]) -> np.ndarray:
     """`patterns` of the `stacked` runs. A design that is free of the drifts ignores the data's."""
     design = np.concatenate([run.cleaned(run.design(conditions)) for run in runs])
     ends = np.cumsum([len(run.values) for run in runs[:-1]], dtype=int)
-    parts = np.split(np.linalg.pinv(design, 1e-6).astype(np.float32), ends, axis=1)
+    parts = np.split(_inverse(design).astype(np.float32), ends, axis=1)
     return np.sum([part @ run.values for part, run in zip(parts, runs, strict=True)], 0, float)
 
 
