@@ -3,7 +3,7 @@ VENV := .venv
 PEERS := benchmarks/work
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
-.PHONY: install test lint demo bench man clean
+.PHONY: install test lint demo bench calibrate man clean
 .DELETE_ON_ERROR:
 
 install: $(VENV)/installed
@@ -44,6 +44,10 @@ $(PEERS)/peers/installed: benchmarks/peers/requirements.txt
 # Workbench and Python 2 come from conda-forge. Without them, their jobs are skipped.
 $(PEERS)/optional-peers:
 	-sh benchmarks/peers/install_optional.sh $(@D) && touch $@
+
+# HATOOLS_TEST_DATA names the real data. TOPICS chooses some files of benchmarks/calibration.
+calibrate: install
+	$(VENV)/bin/python benchmarks/calibration/run.py $(TOPICS)
 
 man: install
 	$(VENV)/bin/python man/generate.py

@@ -16,3 +16,9 @@ def listing(items: Iterable[object], most: int = 6) -> str:
     names = [str(item) for item in items]
     shown = ", ".join(names[:most])
     return shown if len(names) <= most else f"{shown} and {len(names) - most} more"
+
+
+def require_choice(name: str, value: object, choices: Iterable[object]) -> None:
+    """Refuse a value that is not one of a parameter's, so that a typo never runs something else."""
+    if value not in (known := list(choices)):
+        raise UsageError(f"there is no {name} '{value}'. There are: {listing(known, 20)}.")
