@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from hatools import parallel
-from hatools.errors import HatoolsError
+from hatools.errors import HatoolsError, require_choice
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -65,6 +65,19 @@ class TorchDevice(Device):
         import torch
 
         self.xp, self.name = torch, name
+        # NVIDIA's containers turn on TF32, whose 10 bits cannot hold a cross-product's faint
+        # directions. The setting is the process's, so it cannot be put back while threads work.
+        torch.set_float32_matmul_precision("highest")
+        self._require_full_precision()
+
+    def _require_full_precision(self) -> None:
+        # Large enough for the tensor cores, with a last bit that only float32 keeps.
+        matrix = self.put(np.eye(256, dtype=np.float32))
+        if float(((1 + 2**-20) * matrix @ matrix)[0, 0]) == 1:
+            raise HatoolsError(
+                "the GPU rounds float32 products to TF32, which is too coarse for alignment. Unset "
+                "TORCH_ALLOW_TF32_CUBLAS_OVERRIDE and NVIDIA_TF32_OVERRIDE, or use --device cpu."
+            )
 
     def put(self, array: np.ndarray) -> Array:
         return self.xp.tensor(array, device=self.name)
@@ -99,6 +112,7 @@ CPU = Device()
 
 def choose_device(name: str) -> Device:
     """The device for `auto`, `cpu` or `cuda`."""
+    require_choice("device", name, ("auto", "cpu", "cuda"))
     # torch takes seconds to import, so `auto` first looks for NVIDIA's driver.
     if name == "cpu" or (name == "auto" and not Path("/dev/nvidiactl").exists()):
         return CPU
