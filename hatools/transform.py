@@ -43,7 +43,8 @@ class FitSettings:
     features: str = ""
     method: str = "procrustes"
     scheme: str = ""
-    radius: float = 5.0
+    radius: float = 0
+    """In millimetres. If not given, 5, or more where the columns are over 3 mm apart."""
     spacing: float = -1
     """Between searchlight centres. If not given, a share of the radius."""
     structures: str = "all"

@@ -16,13 +16,13 @@ from hatools.align.methods import METHODS
 from hatools.align.methods.base import Blended, Components
 from hatools.align.outcome import Outcome
 from hatools.align.passes import Frozen, Source, run_passes, tiling_of
-from hatools.align.plan import Anatomy, feature_rows, make_plan, plan_digest
+from hatools.align.plan import Anatomy, chosen_structures, feature_rows, make_plan, plan_digest
 from hatools.align.reading import Intake, Member, Reading
 from hatools.align.refine import Refiner, target_aligner
 from hatools.align.regions import fit_regions
 from hatools.align.scratch import Scratch
 from hatools.align.selection import require_enough
-from hatools.align.settings import settled
+from hatools.align.settings import settled, sized_for
 from hatools.errors import HatoolsError, UsageError
 from hatools.names import natural_order, subject_key
 from hatools.notices import log
@@ -43,7 +43,9 @@ def plan_fit(
     first, cohort = peek(training_cohort(scans, job.train))
     stretches = tuple(scan.stretch for scan in first) if settings.features != "connectivity" else ()
     with matching(first[0]):
-        plan = make_plan(first[0].space, sum(len(s.frames) for s in first), settings, anatomy)
+        space = chosen_structures(first[0].space, settings)
+        settings = sized_for(settings, space, anatomy.meshes)
+        plan = make_plan(space, sum(len(s.frames) for s in first), settings, anatomy)
     require_enough(settings.select_features or 0, len(plan.columns), str(first[0]))
     reading = Reading(settings, plan, stretches, str(first[0]))
     if isinstance(cohort, list):

@@ -45,7 +45,7 @@ class Anatomy:
 
 def make_plan(space: Space, frames: int, settings: FitSettings, anatomy: Anatomy) -> Plan:
     """Plan a fit on `space`, for subjects with `frames` training frames."""
-    space, method = _chosen_structures(space, settings), METHODS[settings.method]
+    method = METHODS[settings.method]
     targets = None if settings.features == "response" else connectivity_targets(space, anatomy)
     rows = _rows(frames, targets, settings)
     names: tuple[str, ...] = ()
@@ -91,7 +91,7 @@ def plan_digest(plan: Plan) -> str:
 @lru_cache(maxsize=2)
 def own_plan(plan: Plan, space: Space, settings: FitSettings) -> Plan:
     """The plan on a subject's own columns, for methods that need no correspondence between them."""
-    space = _chosen_structures(space, settings)
+    space = chosen_structures(space, settings)
     if space == plan.space:
         return plan
 
@@ -108,7 +108,7 @@ def own_plan(plan: Plan, space: Space, settings: FitSettings) -> Plan:
     return replace(plan, space=space, neighbourhoods=disjoint(regions), targets=targets)
 
 
-def _chosen_structures(space: Space, settings: FitSettings) -> Space:
+def chosen_structures(space: Space, settings: FitSettings) -> Space:
     if settings.structures != "cortex":
         return space
     if not isinstance(space, Grayordinates) or not space.on_surface.any():
@@ -175,6 +175,10 @@ def _searchlights(space: Space, settings: FitSettings, meshes: Meshes, rows: int
 
 def _check_regions(sizes: np.ndarray, space: Space, rows: int, subspace: bool) -> None:
     largest = int(sizes.max())
+    if largest == 1:
+        raise Mismatch(
+            "each region holds one column, so there is nothing to align. Use larger ones"
+        )
     job, remedy = f"aligning {largest:,} columns as one region", "Use smaller regions."
     if subspace:
         require_memory(80 * largest * rows, job, remedy)

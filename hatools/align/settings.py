@@ -1,35 +1,71 @@
 """Filling in the settings that a fit was not given, and refusing those that make no sense."""
 
+from collections.abc import Iterable
 from dataclasses import replace
+from math import inf
 
 from hatools.align.methods import METHODS
 from hatools.align.methods.base import Blended, Components
-from hatools.errors import UsageError, listing
-from hatools.space.neighbourhoods import settled_spacing
+from hatools.errors import UsageError, require_choice
+from hatools.notices import log
+from hatools.space.geometry import Meshes, patches
+from hatools.space.layout import Space
+from hatools.space.neighbourhoods import USUAL_RADIUS, settled_radius, settled_spacing
 from hatools.transform import FitSettings
 
-FEATURES = ("connectivity", "response", "hybrid")
-SCHEMES = ("searchlight", "parcels", "whole")
+_CHOICES: dict[str, Iterable[str]] = {
+    "method": METHODS,
+    "features": ("connectivity", "response", "hybrid"),
+    "scheme": ("searchlight", "parcels", "whole"),
+    "structures": ("all", "cortex"),
+    "kernel": ("gaussian", "linear"),
+}
+_LEAST = {
+    "radius": 0,
+    "spacing": -1,
+    "passes": 0,
+    "penalty": 0,
+    "components": 1,
+    "select_features": 2,
+    "prior_length": 1e-6,
+    "seed": 0,
+}
 
 
 def settled(settings: FitSettings) -> FitSettings:
-    """All but the penalty and the number of components, which validation chooses."""
-    for name, known in (("method", METHODS), ("features", FEATURES), ("scheme", SCHEMES)):
-        if (value := getattr(settings, name)) and value not in known:
-            raise UsageError(f"there is no {name} '{value}'. There are: {listing(known, 20)}.")
+    """All but the radius, which the space settles, and what validation chooses."""
+    _check_values(settings)
     method = METHODS[settings.method]
     features = settings.features or ("response" if _needs_frames(settings) else "connectivity")
     usual_passes = method.passes or (2 if features == "connectivity" else 3)
-    spacing = 0.0 if settings.classic and settings.spacing < 0 else settings.spacing
     result = replace(
         settings,
         features=features,
         scheme=settings.scheme or ("searchlight" if issubclass(method, Blended) else "whole"),
-        spacing=settled_spacing(settings.radius, spacing),
+        spacing=0.0 if settings.classic and settings.spacing < 0 else settings.spacing,
         passes=settings.passes or (0 if method.passes is None else usual_passes),
     )
     _refuse_nonsense(result)
     return result
+
+
+def sized_for(settings: FitSettings, space: Space, meshes: Meshes) -> FitSettings:
+    """The settings with the searchlights' radius and spacing."""
+    radius = settings.radius or USUAL_RADIUS
+    if settings.scheme == "searchlight":
+        radius = settled_radius(patches(space, meshes), settings.radius)
+        if not settings.radius and radius > USUAL_RADIUS:
+            log.info("using --radius %g, as the columns are far apart", radius)
+    return replace(settings, radius=radius, spacing=settled_spacing(radius, settings.spacing))
+
+
+def _check_values(settings: FitSettings) -> None:
+    for name, choices in _CHOICES.items():
+        if (value := getattr(settings, name)) != getattr(FitSettings, name):
+            require_choice(name, value, choices)
+    for name, least in _LEAST.items():
+        if (value := getattr(settings, name)) is not None and not least <= value < inf:
+            raise UsageError(f"{name} is {value}; expected {least:g} or more.")
 
 
 def is_linear(settings: FitSettings) -> bool:
@@ -85,6 +121,11 @@ def _refuse_nonsense(settings: FitSettings) -> None:
         (
             settings.penalty == 0 and settings.method != "promises",
             f"{name} needs a --penalty above 0.",
+        ),
+        (settings.atlas and settings.scheme != "parcels", "--atlas is for --scheme parcels."),
+        (
+            settings.target_atlas and settings.features == "response",
+            "--target-atlas is for --features connectivity.",
         ),
         (settings.passes and method.passes is None, f"{name} makes no --passes."),
     ]

@@ -268,8 +268,6 @@ def _settings() -> tuple["FitSettings", "Anatomy"]:
     settings = settled(FitSettings(**{name: options()[name] for name in _SETTINGS if given(name)}))
     refuse_idle(
         (given("radius", "spacing"), settings.scheme != "searchlight", "--scheme searchlight"),
-        (given("atlas"), settings.scheme != "parcels", "--scheme parcels"),
-        (given("target_atlas"), settings.features == "response", "--features connectivity"),
         (given("passes"), settings.classic, "fits without --classic"),
         (given("kernel"), settings.method != "kernel", "--method kernel"),
         (given("prior_length"), settings.method != "promises", "--method promises"),

@@ -9,12 +9,18 @@ import numpy as np
 from hatools.errors import UsageError
 from hatools.parallel import chunks
 from hatools.space.geometry import Patch, compact_groups
+from hatools.space.matching import Mismatch
 
 # Coordinates come from float32 files, so a voxel exactly on the rim may measure a hair beyond it.
 _RIM = 1e-5
 _CANDIDATES_AT_ONCE = 256
 _TILE_COLUMNS = 32
 SPACING_PER_RADIUS = 0.85
+USUAL_RADIUS = 5.0
+# On 3 mm voxels, the usual radius is this much further than a voxel's tenth nearest neighbour, and
+# holds 19. Coarser grids and meshes keep that proportion.
+_NEIGHBOURS, _RADIUS_PER_REACH = 10, 1.17
+_SAMPLED_COLUMNS = 40
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +74,35 @@ class Neighbourhoods:
         keep = np.isin(self.members.values, columns)
         tiles = self.tiles.where(np.isin(self.tiles.values, columns))
         return Neighbourhoods(self.members.where(keep), self.weights[keep], tiles)
+
+
+def settled_radius(patches: Sequence[tuple[Patch, slice]], radius: float | None) -> float:
+    """The radius that was given, unless it is too small to matter; else one that suits the columns."""
+    nearest, reach = _neighbour_distances([patch for patch, _ in patches])
+    suitable = max(USUAL_RADIUS, round(_RADIUS_PER_REACH * reach, 1))
+    if radius and radius + _RIM < nearest:
+        raise Mismatch(
+            f"its columns are {nearest:.3g} mm apart, so a searchlight of --radius {radius:g} holds "
+            f"only one. Use --radius {suitable:g}, which is the default for them"
+        )
+    return radius or suitable
+
+
+def _neighbour_distances(patches: Sequence[Patch]) -> tuple[float, float]:
+    """From a column to its nearest and its tenth nearest, on the coarser of surface and volume."""
+    found: dict[type, list[np.ndarray]] = {}
+    for patch in patches:
+        total = sum(len(other.points) for other in patches if type(other) is type(patch))
+        for point in (
+            patch.points[:: 1 + total // _SAMPLED_COLUMNS] if patch.points[1:].size else ()
+        ):
+            squares = np.square(patch.points - point).sum(axis=1)
+            ranks = [1, min(_NEIGHBOURS, len(squares) - 1)]
+            found.setdefault(type(patch), []).append(np.partition(squares, ranks)[ranks] ** 0.5)
+    # The lower quartile passes over the columns at the edge of a mask.
+    typical = [np.sort(some, axis=0)[len(some) // 4] for some in found.values()]
+    nearest, reach = np.max(typical or [(0, 0)], axis=0)
+    return float(nearest), float(reach)
 
 
 def settled_spacing(radius: float, spacing: float | None) -> float:
