@@ -61,14 +61,14 @@ all: $(REPORTS)
 # The first fit waits for the other jobs, and then takes every core.
 $(OUT)/xfm.h5: $(shell cat $(TRAINING)) $(TRAINING) $(FIT) $(SOURCE) \
 		| $(foreach atlas,$(ATLASES),$(call connectomes,$(atlas),unaligned))
-	ha-fit --train '$(TRAIN)' $(FIT_OPTIONS) -o $@ < $(LIST)
+	ha-fit --train '$(TRAIN)' $(MIX) $(FIT_OPTIONS) -o $@ < $(LIST)
 
 $(OUT)/xfm2.h5: $(OUT)/xfm.h5 $(shell cat $(TRAINING2)) $(TRAINING2)
-	ha-fit --template $< --train '$(TRAIN2)' $(SHARE) -o $@ < $(LIST)
+	ha-fit --template $< --train '$(TRAIN2)' $(MIX) $(SHARE) -o $@ < $(LIST)
 
 # The rules for one atlas ($1), whose results go in the folder $2.
 define ATLAS_RULES
-$2/%.h5: CONNECT = ha-parcellate --zscore --atlas $1 $$(SHARE) $$(RAW) | ha-connectome $$(SHARE) -o $$@
+$2/%.h5: CONNECT = ha-parcellate --zscore --atlas $1 $(MIX) $$(SHARE) $$(RAW) | ha-connectome $$(SHARE) -o $$@
 $2/unaligned/%.h5: RAW = $$<
 
 $(call connectomes,$1,unaligned): $2/unaligned/%.h5: $(IN)/%.dtseries.nii $(SOURCE) $(wildcard $1)

@@ -15,6 +15,7 @@ def _fold(name: str) -> str:
     return unicodedata.normalize("NFKC", name).strip().casefold()
 
 
+@lru_cache(maxsize=4096)
 def subject_key(subject: str) -> str:
     """The form in which `sub-01`, `01`, `1` and a spreadsheet's `1.0` are equal."""
     label = re.sub(r"^(\d+)[.,]0+$", r"\1", _fold(subject).removeprefix("sub-"))
@@ -29,17 +30,77 @@ def run_key(run: str) -> tuple[str, ...]:
 
 
 def names_run(selector: str, run: str) -> bool:
-    """Whether each word of `selector` is a whole word of `run`."""
-    return bool(run_key(selector)) and set(run_key(selector)) <= set(run_key(run))
+    """Whether each word of `selector` is a whole word of `run`, or the value of one of its entities."""
+    words = run_key(run)
+    values = (word.partition("-")[2] for word in words)
+    return bool(run_key(selector)) and set(run_key(selector)) <= {*words, *values}
 
 
-def select_runs(selector: str, runs: Iterable[str]) -> list[str]:
-    """The runs that `selector` names. A run's full name selects that run alone."""
+class RunChoice:
+    """The one rule for naming runs: a run's full name means that run alone, and anything else
+    means every run that has its words.
+
+    Runs that are known ahead are given as `known`. In a pipe the full name may come only after
+    another run was taken in its place, and that is refused.
+
+    >>> choice = RunChoice(["movie", "rest"], known=["movie", "movie_test", "task-rest_run-1"])
+    >>> choice.takes("movie"), choice.takes("movie_test"), choice.takes("task-rest_run-1")
+    (True, False, True)
+    """
+
+    def __init__(self, selectors: Iterable[str], known: Iterable[str] = ()) -> None:
+        self.taken: dict[str, dict[str, None]] = {selector: {} for selector in selectors}
+        self.known: dict[tuple[str, ...], str] = {}
+        self.entities: dict[str, set[str]] = {}
+        self.learn(known)
+
+    def learn(self, runs: Iterable[str]) -> None:
+        for run in runs:
+            if run_key(run) in self.known:
+                continue
+            self.known[run_key(run)] = run
+            for selector, taken in self.taken.items():
+                if taken and run_key(selector) == run_key(run):
+                    raise HatoolsError(
+                        f"'{selector}' was taken to mean {listing(taken)}, and then a run of just "
+                        "that name came. Save the scans to a file first, or name runs in full."
+                    )
+
+    def takes(self, run: str) -> bool:
+        self.learn([run])
+        return bool([selector for selector in self.taken if self.means(selector, run)])
+
+    def means(self, selector: str, run: str) -> bool:
+        if run_key(selector) in self.known:
+            meant = run_key(selector) == run_key(run)
+        elif meant := names_run(selector, run):
+            self._require_one_entity(selector, run)
+        if meant:
+            self.taken.setdefault(selector, {})[run] = None
+        return meant
+
+    def _require_one_entity(self, selector: str, run: str) -> None:
+        """`1` must not mean `ses-1` in one run and `run-1` in another."""
+        for word in set(run_key(selector)) - set(run_key(run)):
+            own = {each for each in run_key(run) if each.partition("-")[2] == word}
+            earlier = self.entities.get(word, own)
+            if not own & earlier:
+                raise HatoolsError(
+                    f"'{selector}' could mean {' or '.join(sorted(own | earlier))}. Say which."
+                )
+            self.entities[word] = own & earlier
+
+    def require_all_used(self) -> None:
+        if unused := sorted(selector for selector, taken in self.taken.items() if not taken):
+            raise no_such_run(listing(unused), self.known.values())
+
+
+def select_runs(selectors: str | Iterable[str], runs: Iterable[str]) -> list[str]:
+    """The runs that `selectors` name, by the rule of `RunChoice`."""
     known = sorted(set(runs), key=natural_order)
-    chosen = [run for run in known if run_key(run) == run_key(selector)]
-    chosen = chosen or [run for run in known if names_run(selector, run)]
-    if not chosen:
-        raise no_such_run(selector, known)
+    choice = RunChoice([selectors] if isinstance(selectors, str) else selectors, known)
+    chosen = [run for run in known if choice.takes(run)]
+    choice.require_all_used()
     return chosen
 
 

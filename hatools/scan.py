@@ -1,13 +1,14 @@
 """The one value that flows between commands."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from hatools.errors import HatoolsError
 from hatools.names import natural_order, run_key, subject_key
+from hatools.origin import Origin, mark_of_edges, mark_of_rows, shifts
 from hatools.space.layout import Space
 
 Kind = Literal["series", "maps", "connectome"]
@@ -38,22 +39,39 @@ class Frames:
     @property
     def numbers(self) -> np.ndarray:
         """The original number of each row."""
-        return np.setdiff1d(np.arange(self.start, self.stop), np.array(self.dropped, int))
+        every = np.arange(self.start, self.stop)
+        return np.setdiff1d(every, np.array(self.dropped, int)) if self.dropped else every
 
 
-class Stretch(NamedTuple):
-    """Frames `start:stop` of a run."""
+@dataclass(frozen=True)
+class Stretch:
+    """Frames `start:stop` of a run, which is known by its name and by the mark of its data."""
 
     run: str
     start: int
     stop: int
+    origin: Origin | None = field(default=None, compare=False, repr=False)
 
     def __str__(self) -> str:
         return f"{self.run}[{self.start}:{self.stop}]"
 
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.run, self.start, self.stop))
+
+    @property
+    def mark(self) -> str:
+        return self.origin.mark if self.origin else ""
+
+    def spans_in(self, other: "Stretch") -> list[tuple[int, int]]:
+        """Where these frames meet `other`'s, as starts and stops in its numbering."""
+        moves = shifts(self.mark, other.mark) if self.mark else set()
+        if run_key(self.run) == run_key(other.run):
+            moves.add(0)
+        spans = ((self.start + move, self.stop + move) for move in moves)
+        return [(start, stop) for start, stop in spans if start < other.stop and other.start < stop]
+
     def overlaps(self, other: "Stretch") -> bool:
-        same_run = run_key(self.run) == run_key(other.run)
-        return same_run and self.start < other.stop and other.start < self.stop
+        return bool(self.spans_in(other))
 
 
 @dataclass(frozen=True)
@@ -68,13 +86,24 @@ class Alignment:
     """The fit's settings, in words."""
     into: str | None = None
     """The subject whose own space the scan was mapped into; `None` is the template's."""
+    run: str | None = None
+    """What the scan's run was called then, as `training` would call it."""
+
+
+UNTRACED = Alignment("unknown", "unknown", (), True, "an unknown method")
+"""For a scan that is known to be aligned, where another tool has lost the rest of the record."""
 
 
 class Step(NamedTuple):
     """One command in a scan's history."""
 
     command: str
+    """The line as it would be typed, for people to read."""
     version: str
+    program: str = ""
+    """Such as `ha-clean`. Empty for another tool's step."""
+    options: Mapping[str, Any] = {}
+    """By their Python names, as JSON values. A file is given by its name without its folder."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,6 +139,19 @@ class Scan:
     """The file format that the scan first came in, which is the default for folders."""
     sources: tuple[str, ...] = ()
     """The files read for this scan in this pipeline, its own first. No output may replace one."""
+    origin: Origin | None = field(default=None, repr=False)
+    """The mark of the data that this scan was made from. It passes through every filter."""
+    pipeline: tuple[str, ...] = ()
+    """How HCP registered and cleaned the run, if its first file's name said."""
+
+    def __post_init__(self) -> None:
+        # A scan that `replace` gives another name may hold other data too. `renamed` vouches for it.
+        if self.origin and self.origin.name != (self.subject, self.run):
+            subject, run = self.origin.name
+            if subject_key(subject) != subject_key(self.subject) or run_key(run) != run_key(
+                self.run
+            ):
+                object.__setattr__(self, "origin", None)
 
     def __str__(self) -> str:
         name = f"{self.subject} {self.run}".strip()
@@ -129,7 +171,24 @@ class Scan:
 
     @property
     def stretch(self) -> Stretch:
-        return Stretch(self.run, self.frames.start, self.frames.stop)
+        return Stretch(self.run, self.frames.start, self.frames.stop, self.origin)
+
+    @property
+    def stretch_as_aligned(self) -> Stretch:
+        """`stretch`, under the name that the run had when it went through its transform."""
+        run = self.alignment.run if self.alignment else None
+        return self.stretch if run is None else replace(self.stretch, run=run)
+
+    @property
+    def was_trained_on(self) -> bool:
+        """Whether a transform that the scan went through was fitted on any of its frames."""
+        training = self.alignment.training if self.alignment else ()
+        return any(stretch.overlaps(self.stretch_as_aligned) for stretch in training)
+
+    @property
+    def knows_frames(self) -> bool:
+        """Another tool's connectome does not say which frames it was computed on."""
+        return self.kind != "connectome" or self.measure is not None
 
     @property
     def sort_key(self) -> tuple[object, ...]:
@@ -142,6 +201,41 @@ class Scan:
             wanted = " or ".join(_KIND_WORDS[kind] for kind in kinds)
             message = f"{self}: holds {_KIND_WORDS[self.kind]}; expected {wanted}. {remedy}"
             raise HatoolsError(message.strip())
+
+    def steps(self, program: str) -> list[Mapping[str, Any]]:
+        """The options of each time that the scan went through a command."""
+        return [step.options for step in self.history if step.program == program]
+
+    def renamed(self, subject: str, run: str) -> "Scan":
+        """The same data under another name."""
+        old = self.origin
+        origin = old and Origin((subject, run), old.known, lambda: old.mark or old.known)
+        return replace(self, subject=subject, run=run, origin=origin)
+
+    def mark_of(self, values: np.ndarray) -> str:
+        """The mark of what `load` gave."""
+        if self.kind == "connectome":
+            return mark_of_edges(values, self.frames.start)
+        return mark_of_rows(values, self.frames.numbers)
+
+    def marked(self, reloadable: bool = True) -> "Scan":
+        """The scan with an origin. One that has none is its own, and is marked as it is loaded.
+
+        If the mark is wanted before that, a `reloadable` scan is loaded for it.
+        """
+        if self.origin:
+            return self
+        origin = Origin((self.subject, self.run))
+        if reloadable:
+            origin.find = lambda: self.mark_of(self.load())
+
+        def load() -> np.ndarray:
+            values = self.load()
+            if origin.known is None:
+                origin.settle(self.mark_of(values))
+            return values
+
+        return replace(self, origin=origin, load=load)
 
     def keeping(self, rows: np.ndarray) -> "Scan":
         """The series without the frames where `rows` is false. The rest keep their numbers."""

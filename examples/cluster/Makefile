@@ -31,7 +31,8 @@ $(error no subjects found in $(DATA))
 endif
 
 all: $(patsubst %,$(OUT)/%.tsv,i2c2 fingerprint $(if $(PREDICT_OPTIONS),predict))
-template: $(OUT)/template.h5
+TRAINING := $(OUT)/training-$(TRAIN).txt
+template: $(TRAINING) $(OUT)/template.h5
 count:
 	@echo $(words $(SUBJECTS))
 # For array task N. Its subject is on line N of subjects.txt.
@@ -40,16 +41,23 @@ subject: $(OUT)/connectomes/$(word $(or $(N),1),$(SUBJECTS)).h5
 .SECONDARY:
 .SECONDEXPANSION:
 
-# Subjects spread evenly through the list, since neighbours in it may share a site or a family.
-$(OUT)/template.h5:
-	awk '{ if (int(NR * $(TEMPLATE_SUBJECTS) / $(words $(SUBJECTS))) > taken) { taken++; print "$(OUT)/runs/" $$0 ".txt" } }' \
-		$(OUT)/subjects.txt | xargs cat | ha-fit --train '$(TRAIN)' $(FIT_OPTIONS) -o $@
+# TRAIN is read against the whole cohort. To a job that sees one subject, who lacks the run of
+# that very name, it could mean another.
+$(TRAINING): $(OUT)/subjects.txt
+	sed 's|.*|$(OUT)/runs/&.txt|' $< | xargs cat | ha-info --run '$(TRAIN)' -o $@.tsv
+	tail -n +2 $@.tsv | cut -f1 > $@.new && mv $@.new $@ && rm $@.tsv
 
-$(OUT)/xfm/%.h5: $(OUT)/runs/%.txt $(OUT)/template.h5 $$(shell cat $(OUT)/runs/$$*.txt)
-	ha-fit --template $(OUT)/template.h5 --train '$(TRAIN)' --threads $(THREADS) -o $@ < $<
+# Subjects spread evenly through the list, since neighbours in it may share a site or a family.
+$(OUT)/template.h5: | $(TRAINING)
+	awk '{ if (int(NR * $(TEMPLATE_SUBJECTS) / $(words $(SUBJECTS))) > taken) { taken++; print "$(OUT)/runs/" $$0 ".txt" } }' \
+		$(OUT)/subjects.txt | xargs cat | grep -Fxf $(TRAINING) | ha-fit $(MIX) $(FIT_OPTIONS) -o $@
+
+$(OUT)/xfm/%.h5: $(OUT)/runs/%.txt $(OUT)/template.h5 $$(shell cat $(OUT)/runs/$$*.txt) | $(TRAINING)
+	@grep -qFxf $(TRAINING) $< || { echo "subject $* has no run that TRAIN=$(TRAIN) names" >&2; exit 1; }
+	grep -Fxf $(TRAINING) $< | ha-fit --template $(OUT)/template.h5 $(MIX) --threads $(THREADS) -o $@
 
 $(OUT)/connectomes/%.h5: $(OUT)/runs/%.txt $(OUT)/xfm/%.h5
-	ha-apply $(OUT)/xfm/$*.h5 --threads $(THREADS) < $< \
+	ha-apply $(OUT)/xfm/$*.h5 $(MIX) --threads $(THREADS) < $< \
 		| ha-parcellate --atlas $(ATLAS) --threads $(THREADS) | ha-connectome --threads 1 -o $@
 
 # One path a line, since 10,000 of them are too many for a command line.

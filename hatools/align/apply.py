@@ -70,7 +70,7 @@ def apply(
                 )
         return held[leg.reverse][1]
 
-    for scan in scans:
+    for scan in map(Scan.marked, scans):
         scan.require("series", "maps")
         route = [] if settings.reverse else [(scan.subject, False)]
         if settings.reverse or settings.to:
@@ -200,6 +200,7 @@ def _alignment(scan: Scan, legs: Sequence[_Leg]) -> Alignment:
         in_template=(before or used[0]).in_template,
         method=str(legs[0].file.settings),
         into=used[-1].subject if legs[-1].reverse else None,
+        run=scan.stretch_as_aligned.run,
     )
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from hatools.errors import HatoolsError, listing
 from hatools.labels import Labeller, classes_in
-from hatools.names import names_run, no_such_run, run_key, subject_key
+from hatools.names import RunChoice, names_run, run_key, subject_key
 from hatools.scan import Scan, Stretch
 from hatools.space.layout import digest
 from hatools.space.matching import locate_all, matching
@@ -55,29 +55,27 @@ def training_runs(scans: Iterable[Scan], train: Sequence[str]) -> Iterator[list[
     """Each subject's runs that `train` names, or all their runs. Subjects come one by one."""
     seen: set[str] = set()
     untrained: dict[str, list[str]] = {}
-    unused, runs = set(train), set()
+    choice = RunChoice(train, (scan.run for scan in scans) if isinstance(scans, list) else ())
     for key, group in groupby(scans, lambda scan: subject_key(scan.subject)):
-        chosen, own_runs = [], []
+        candidates, own_runs = [], []
         for scan in group:
             if key in seen:
                 raise HatoolsError(
                     f"{scan}: the runs of subject {scan.subject} are not next to each other in "
                     "the pipe. Send them together, or save them to a file first."
                 )
-            named = {selector for selector in train if names_run(selector, scan.run)}
-            unused -= named
             own_runs.append(scan.run)
-            if named or not train:
-                _check_trainable(scan)
-                chosen.append(scan)
+            if not train or any(names_run(selector, scan.run) for selector in train):
+                candidates.append(scan)
         seen.add(key)
-        runs.update(own_runs)
+        # A pipe's runs are chosen once all of the subject's are known.
+        choice.learn(own_runs)
+        chosen = [_trainable(each) for each in candidates if not train or choice.takes(each.run)]
         if chosen:
             yield sorted(chosen, key=lambda scan: scan.sort_key)
         else:
             untrained[scan.subject] = own_runs
-    if unused:
-        raise no_such_run(listing(sorted(unused)), runs)
+    choice.require_all_used()
     if untrained:
         described = (f"{subject} (has {listing(own)})" for subject, own in untrained.items())
         raise HatoolsError(
@@ -86,12 +84,13 @@ def training_runs(scans: Iterable[Scan], train: Sequence[str]) -> Iterator[list[
         )
 
 
-def _check_trainable(scan: Scan) -> None:
+def _trainable(scan: Scan) -> Scan:
     scan.require("series")
     if scan.alignment and scan.alignment.into is None:
         raise HatoolsError(f"{scan}: is already aligned. Fit on the original data.")
     if len(scan.frames) < _FEWEST_FRAMES:
         raise HatoolsError(f"{scan}: has {len(scan.frames)} frames, too few to fit a transform on.")
+    return scan.marked()
 
 
 def check_subject(

@@ -10,7 +10,7 @@ import click
 
 from hatools import __version__
 from hatools.cli.options import ATLAS, FILE
-from hatools.cli.tool import command_line, given, options, refuse_idle
+from hatools.cli.tool import command_line, given, options, recorded_options, refuse_idle
 from hatools.errors import UsageError
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from hatools.space.geometry import Meshes
 
 
-def reader() -> Reader:
+def reader(compared: bool = True) -> Reader:
     from hatools.io.inputs import Reader
 
     option = options().get
@@ -32,7 +32,15 @@ def reader() -> Reader:
         option("frames"),
         option("run"),
         absolute=bool(option("scheduler")),
+        compared=compared,
+        mix_releases=bool(option("mix_releases")),
+        runs_seen=_runs_seen(),
     )
+
+
+def _runs_seen() -> list[str]:
+    """Shared by the command's reader and its labels, whose run column follows the same rule."""
+    return click.get_current_context().meta.setdefault("runs", [])
 
 
 def read_inputs() -> Iterable[Scan]:
@@ -57,7 +65,9 @@ def labeller() -> LabelTable | EventFiles | None:
     )
     if option["events"]:
         return EventFiles(option["events"], option["ignore"], option.get("lag"), option["tr"])
-    return LabelTable(option["labels"], option["ignore"]) if option["labels"] else None
+    return (
+        LabelTable(option["labels"], option["ignore"], _runs_seen()) if option["labels"] else None
+    )
 
 
 def behavior_tables(others: Sequence[str] = ()) -> BehaviorTables | None:
@@ -83,7 +93,21 @@ def plot_format() -> str | None:
 def this_step() -> Step:
     from hatools.scan import Step
 
-    return Step(command_line(), __version__)
+    program = str(click.get_current_context().command.name)
+    return Step(command_line(), __version__, program, recorded_options())
+
+
+def _for_scan(step: Step, scan: Scan) -> Step:
+    """The step with a digest of the scan's confounds, as a table's name need not tell it apart."""
+    from hatools.io.naming import file_for
+    from hatools.space.layout import digest
+
+    if (
+        not (pattern := options().get("confounds"))
+        or not (path := file_for(pattern, scan)).is_file()
+    ):
+        return step
+    return step._replace(options={**step.options, "confounds_digest": digest(path.read_bytes())})
 
 
 def named_files() -> list[str | Path]:
@@ -104,10 +128,12 @@ def run_filter(transform: Callable[[Iterable[Scan]], Iterator[Scan]]) -> None:
 
     output, format = options()["output"], options()["format"]
     check_output(output, format)
-    scans, step = read_inputs(), this_step()
+    scans, step = reader(compared=False).read(options()["inputs"]), this_step()
     named = tuple(map(str, named_files()))
     results = (
-        replace(scan, history=(*scan.history, step), sources=(*scan.sources, *named))
+        replace(
+            scan, history=(*scan.history, _for_scan(step, scan)), sources=(*scan.sources, *named)
+        )
         for scan in transform(scans)
     )
     write_scans(list(results) if isinstance(scans, list) else results, output, format)

@@ -85,6 +85,11 @@ reads_connectomes = together(
         metavar="FILE",
         help="A table with columns path, subject and run. With no INPUT, its files are the input.",
     ),
+    click.option(
+        "--mix-releases",
+        is_flag=True,
+        help="Accept HCP files of different releases, registrations or cleaning together.",
+    ),
 )
 reads_series = together(
     reads_connectomes,

@@ -6,6 +6,7 @@ import signal
 import sys
 from collections.abc import Callable, Sequence
 from inspect import cleandoc, signature
+from pathlib import PurePath
 from typing import Any, NoReturn
 
 import click
@@ -160,6 +161,22 @@ def refuse_idle(*cases: tuple[list[str], object, str]) -> None:
     for flags, idle, needed in cases:
         if flags and idle:
             raise UsageError(f"{flags[0]} is for {needed}.")
+
+
+def recorded_options() -> dict[str, Any]:
+    """The options that shape the running command's result, as JSON values."""
+
+    def plain(value: Any, is_path: bool) -> Any:
+        if isinstance(value, tuple):
+            return [plain(item, is_path) for item in value]
+        return PurePath(value).name if is_path else value
+
+    return {
+        name: plain(value, isinstance(parameter.type, click.Path))
+        for parameter in click.get_current_context().command.params
+        if (name := str(parameter.name)) not in _NOT_HISTORY
+        and (value := options().get(name)) not in (None, ())
+    }
 
 
 def command_line() -> str:

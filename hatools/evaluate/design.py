@@ -5,14 +5,18 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from hatools.errors import HatoolsError
-from hatools.scan import Scan
+from hatools.evaluate.processing import require_runs_alike
+from hatools.scan import UNTRACED, Scan
 
 # From the design that proves least about alignment to the one that proves most.
 _DESIGNS = ("unaligned", "training-run", "shared-transform", "independent")
 
 
 def require_one_space(scans: Sequence[Scan]) -> None:
-    """Refuse a mix of aligned and unaligned scans, or of templates."""
+    """Refuse a mix of aligned and unaligned scans, of templates, or of treatments of one run."""
+    for scan in scans:
+        _require_traced(scan)
+    require_runs_alike(scans)
 
     def state(scan: Scan) -> str:
         alignment = scan.alignment
@@ -32,6 +36,15 @@ def require_one_space(scans: Sequence[Scan]) -> None:
             )
 
 
+def _require_traced(scan: Scan) -> None:
+    if scan.alignment and scan.alignment.template == UNTRACED.template:
+        raise HatoolsError(
+            f"{scan}: comes from aligned data, and another tool has lost the record of which frames "
+            "the transform was fitted on. Use that tool before ha-apply, or on one run at a time "
+            "of ha-apply's output, made afresh."
+        )
+
+
 def design_of(pairs: Iterable[tuple[Scan, Scan]]) -> str:
     """The first design that applies to any pair of one subject's scans."""
     return min((_design(*pair) for pair in pairs), key=_DESIGNS.index)
@@ -41,24 +54,26 @@ def _design(first: Scan, second: Scan) -> str:
     if first.alignment is None or second.alignment is None:
         return "unaligned"
     ours, theirs = first.alignment.training, second.alignment.training
-    if any(fitted.overlaps(s.stretch) for fitted in ours + theirs for s in (first, second)):
+    scored = first.stretch_as_aligned, second.stretch_as_aligned
+    if any(fitted.overlaps(stretch) for fitted in ours + theirs for stretch in scored):
         return "training-run"
-    if any(one.overlaps(other) for one in ours for other in theirs):
+    same = first.alignment.transform == second.alignment.transform
+    if same or any(one.overlaps(other) for one in ours for other in theirs):
         return "shared-transform"
     return "independent"
 
 
 def was_trained_on(scan: Scan) -> bool:
-    training = scan.alignment.training if scan.alignment else ()
-    return any(stretch.overlaps(scan.stretch) for stretch in training)
+    return scan.was_trained_on
 
 
 def untrained_frames(scan: Scan) -> np.ndarray:
     """Which of the scan's rows no transform that it went through was fitted on."""
+    _require_traced(scan)
     numbers, fresh = scan.frames.numbers, np.ones(len(scan.frames), bool)
     for stretch in scan.alignment.training if scan.alignment else ():
-        if stretch.overlaps(scan.stretch):
-            fresh &= (numbers < stretch.start) | (numbers >= stretch.stop)
+        for start, stop in stretch.spans_in(scan.stretch_as_aligned):
+            fresh &= (numbers < start) | (numbers >= stop)
     return fresh
 
 

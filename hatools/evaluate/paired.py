@@ -9,6 +9,7 @@ from hatools.errors import HatoolsError
 from hatools.evaluate.edges import Edges, square
 from hatools.evaluate.fingerprint import Identification, identify
 from hatools.evaluate.i2c2 import Estimator, comparisons, held_out
+from hatools.evaluate.processing import require_same_processing
 from hatools.evaluate.resampling import jackknife_margin
 from hatools.names import run_key, subject_key
 from hatools.space.layout import column_names
@@ -33,6 +34,7 @@ class Difference(NamedTuple):
 
 def require_comparable(names: tuple[str, str], reference: Edges, other: Edges) -> None:
     """Refuse sets that would differ even if alignment did nothing."""
+    require_same_processing(dict(zip(names, (reference.scans, other.scans), strict=True)))
     ours = reference.scans[0]
     for name, edges in zip(names, (reference, other), strict=True):
         for theirs in edges.scans:

@@ -14,7 +14,7 @@ from hatools.align.methods import METHODS
 from hatools.align.methods.base import Components
 from hatools.align.settings import settled
 from hatools.errors import HatoolsError, listing
-from hatools.names import names_run
+from hatools.names import select_runs
 from hatools.notices import progress
 from hatools.parallel import in_order
 from hatools.resources import require_memory
@@ -47,7 +47,9 @@ class Mapping:
     def held_out(self, scans: Iterable[Scan]) -> Iterable[Scan]:
         if not self.train:
             return scans
-        return [s for s in scans if not any(names_run(selector, s.run) for selector in self.train)]
+        scans = list(scans)
+        training = set(select_runs(self.train, (scan.run for scan in scans)))
+        return [scan for scan in scans if scan.run not in training]
 
 
 @dataclass(frozen=True, eq=False)

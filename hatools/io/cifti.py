@@ -12,10 +12,11 @@ from xml.etree.ElementTree import Element, SubElement, fromstring, tostring
 import numpy as np
 
 from hatools.errors import HatoolsError
+from hatools.io import provenance
 from hatools.io.cifti_xml import index_type, new_axis, read_space, space_axis
-from hatools.io.files import mapped, refuse_labels, require_bytes, stored_order
+from hatools.io.files import mapped, reading, refuse_labels, require_bytes, stored_order
 from hatools.io.header import header_of, to_json, with_header
-from hatools.scan import Frames, Scan, Step
+from hatools.scan import Frames, Scan
 from hatools.space.layout import Grayordinates, Parcels
 
 # By kind of scan and whether it is parcellated: the suffix, intent code and intent name.
@@ -140,7 +141,7 @@ def read(path: Path) -> Scan:
     space, rows = read_space(file.columns), file.rows
     if space.size != file.shape[1]:
         raise ValueError(f"its XML lists {space.size} columns, and its data have {file.shape[1]}")
-    metadata = {e.findtext("Name"): e.findtext("Value") for e in file.matrix.findall("MetaData/MD")}
+    metadata = _metadata(file)
     scan = Scan("", "", space, Frames.whole(file.shape[0]), file.load, format="cifti")
     if index_type(rows) == "SERIES":
         scale = 10.0 ** int(rows.get("SeriesExponent", 0))
@@ -157,10 +158,19 @@ def read(path: Path) -> Scan:
     if header := metadata.get("hatools"):
         described = with_header(scan, json.loads(header))
         return described if described.kind == scan.kind else replace(described, kind=scan.kind)
-    if provenance := metadata.get("Provenance"):
-        version = re.search(r"Version: *(.*)", metadata.get("ProgramProvenance") or "")
-        return replace(scan, history=(Step(provenance.strip(), version[1] if version else ""),))
+    if metadata.get("Provenance"):
+        return provenance.with_provenance(scan, path, metadata, _metadata_of)
     return scan
+
+
+def _metadata(file: CiftiFile) -> dict[str, str]:
+    entries = file.matrix.findall("MetaData/MD")
+    return {entry.findtext("Name") or "": entry.findtext("Value") or "" for entry in entries}
+
+
+def _metadata_of(path: Path) -> dict[str, str]:
+    with reading(path, "CIFTI-2"):
+        return _metadata(open_cifti(path))
 
 
 def suffix(scan: Scan) -> str | None:
@@ -192,7 +202,7 @@ def _xml(scan: Scan) -> Element:
     metadata = SubElement(matrix, "MetaData")
     entries = {
         "hatools": to_json(header_of(scan)),
-        "Provenance": " | ".join(step.command for step in scan.history),
+        "Provenance": provenance.text_of(scan),
     }
     for name, value in entries.items():
         entry = SubElement(metadata, "MD")

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain
 from pathlib import Path
 
 from hatools.errors import listing
@@ -25,7 +24,7 @@ def describe(reader: Reader, arguments: Sequence[str]) -> tuple[list[Row], list[
     paths, streams = reader.expand(arguments)
     formats = {path: hdf5.format_of(path) if is_hdf5(path) else hdf5.SCANS for path in paths}
     stored = reader.scans_of([path for path in paths if formats[path] == hdf5.SCANS])
-    scans = [scan.described() for scan in reader.select(chain(stored, *streams))]
+    scans = [scan.described() for scan in reader.select(stored, streams)]
     counts = Counter((scan.subject, scan.stretch) for scan in scans)
     if repeated := [f"{subject} {part.run}" for (subject, part), n in counts.items() if n > 1]:
         log.warning("several inputs are taken for the same subject and run: %s", listing(repeated))

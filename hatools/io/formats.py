@@ -96,6 +96,8 @@ def require_suffix(scan: Scan, format: str) -> str:
 
 
 def write_scan(scan: Scan, format: str, name: str, staging: Staging) -> None:
+    values = scan.load()  # Before the header, whose mark is made as the data go by.
+    scan = replace(scan, load=lambda: values)
     if format != "cifti":
         sidecar.write(scan, name, staging)
     FORMATS[format].write(scan, staging.path(name))

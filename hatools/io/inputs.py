@@ -7,24 +7,25 @@ import sys
 import tempfile
 from atexit import register
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
-from hatools.errors import HatoolsError, UsageError, listing
+from hatools.distinct import distinct_data, distinct_names
+from hatools.errors import HatoolsError, UsageError
 from hatools.io import gifti, hdf5, nifti, pipe, scan_file
 from hatools.io.files import reading
 from hatools.io.formats import read_scan
 from hatools.io.manifest import read_manifest
 from hatools.io.naming import Name, name_from_path, name_from_pattern
-from hatools.names import names_run, no_such_run, run_key, subject_key
+from hatools.names import RunChoice, run_key
+from hatools.releases import one_release, pipeline_of
 from hatools.scan import Scan
 from hatools.space.layout import Grayordinates
 
 STANDARD_INPUT = "standard input"
-_PHASE_DIRECTIONS = {"lr", "rl", "ap", "pa"}
 
 
 @dataclass(frozen=True)
@@ -40,15 +41,21 @@ class Reader:
     """If not, a NIfTI file with no mask is taken whole."""
     absolute: bool = False
     """Whether scans must load in any working folder."""
+    compared: bool = True
+    """Whether the scans will be compared, so that the same data must not come twice."""
+    mix_releases: bool = False
+    runs_seen: list[str] = field(default_factory=list)
+    """Grows to hold the name of every run in the input, chosen or not."""
 
     def read(self, arguments: Sequence[str | Path]) -> list[Scan] | Iterator[Scan]:
         """A sorted list if the inputs are files, whose headers are then all checked; else an
         iterator. No arguments, or `-`, mean standard input."""
         paths, streams = self.expand(arguments)
         stored = self.scans_of(paths)
-        if streams:
-            return _distinct(self.select(chain(stored, *streams)))
-        return list(_distinct(self.select(stored)))
+        scans = distinct_names(self.select(stored, streams))
+        scans = scans if self.mix_releases else one_release(scans)
+        scans = distinct_data(scans) if self.compared else scans
+        return scans if streams else list(scans)
 
     def expand(self, arguments: Sequence[str | Path]) -> tuple[list[Path], list[Iterator[Scan]]]:
         """The files and the streams that the arguments stand for."""
@@ -85,7 +92,7 @@ class Reader:
                 scans[-1] = both
             else:
                 scans.append(scan)
-        return scans
+        return [scan.marked() for scan in scans]
 
     def _read_file(self, path: Path) -> list[Scan]:
         place = path.absolute() if self.absolute else path
@@ -100,21 +107,20 @@ class Reader:
         else:
             name = Name(scan.subject, scan.run) if scan.subject else name_from_path(path)
         helpers = (str(helper) for helper in (self.manifest, self.mask) if helper)
-        return [
-            replace(scan, subject=name.subject, run=name.run, sources=(*scan.sources, *helpers))
-        ]
+        sources, pipeline = (*scan.sources, *helpers), scan.pipeline or pipeline_of(path.name)
+        return [replace(scan, sources=sources, pipeline=pipeline).renamed(*name)]
 
-    def select(self, scans: Iterable[Scan]) -> Iterator[Scan]:
-        """The chosen runs, cut to the chosen frames."""
-        unused, seen = set(self.runs or ()), set()
-        for scan in scans:
-            matching = {selector for selector in self.runs or () if names_run(selector, scan.run)}
-            unused -= matching
-            seen.add(scan.run)
-            if matching or not self.runs:
+    def select(self, stored: Sequence[Scan], streams: Sequence[Iterator[Scan]]) -> Iterator[Scan]:
+        """The chosen runs of the files and then of the streams, cut to the chosen frames."""
+        choice = RunChoice(self.runs or (), (scan.run for scan in stored))
+        self.runs_seen.extend(choice.known.values())
+        piped = (scan.marked(reloadable=False) for scan in chain(*streams))
+        for scan in chain(stored, piped):
+            if run_key(scan.run) not in choice.known:
+                self.runs_seen.append(scan.run)
+            if choice.takes(scan.run) or not self.runs:
                 yield scan.within(*self.frames) if self.frames else scan
-        if unused:
-            raise no_such_run(listing(sorted(unused)), seen)
+        choice.require_all_used()
 
     @cached_property
     def _manifest(self) -> dict[Path, Name]:
@@ -166,36 +172,3 @@ def _spool(stream: BinaryIO) -> Path:
         copy.write(hdf5.SIGNATURE)
         shutil.copyfileobj(stream, copy)
     return Path(copy.name)
-
-
-def _distinct(scans: Iterable[Scan]) -> Iterator[Scan]:
-    """Give each subject and run one spelling, and refuse the same frames twice."""
-    subjects: dict[str, str] = {}
-    runs: dict[tuple[str, ...], str] = {}
-    seen: dict[str, list[Scan]] = {}
-    for scan in scans:
-        subject = subjects.setdefault(key := subject_key(scan.subject), scan.subject)
-        run = runs.setdefault(run_key(scan.run), scan.run)
-        scan = replace(scan, subject=subject, run=run)
-        for earlier in seen.setdefault(key, []):
-            if earlier.stretch.overlaps(scan.stretch):
-                raise HatoolsError(
-                    f"{earlier} and {scan} are both subject '{subject}', run '{run}'. "
-                    "Keep one, or tell them apart with --pattern or --manifest."
-                )
-            if _joins(earlier, scan) or _joins(scan, earlier):
-                raise HatoolsError(
-                    f"{earlier} and {scan}: one of these is HCP's concatenation of single runs, so "
-                    "their frames would count twice. Leave the concatenated file out."
-                )
-        seen[key].append(scan.described())
-        yield scan
-
-
-def _joins(whole: Scan, part: Scan) -> bool:
-    """Whether `whole` is a file such as `rfMRI_REST`, and `part` one such as `rfMRI_REST1_LR`."""
-    words, part_words = run_key(whole.run), run_key(part.run)
-    if not words or not part_words or _PHASE_DIRECTIONS & set(words):
-        return False
-    single = part_words[0].startswith(words[0]) and part_words[-1] in _PHASE_DIRECTIONS
-    return single and words[1:] == part_words[1:-1] and len(whole.frames) > len(part.frames)

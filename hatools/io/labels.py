@@ -15,7 +15,7 @@ from hatools.io.matrix import open_text
 from hatools.io.naming import file_for
 from hatools.io.tables import Table, read_lines, read_table, table_of
 from hatools.labels import Event, Labels
-from hatools.names import names_run, run_key, subject_key
+from hatools.names import RunChoice, run_key, subject_key
 from hatools.notices import tally
 from hatools.rsa.design import Design
 from hatools.scan import Scan
@@ -50,10 +50,14 @@ class _Spelling:
 
 
 class LabelTable:
-    """A `label` column with a row for each frame, and optionally `subject`, `run` and `site`."""
+    """A `label` column with a row for each frame, and optionally `subject`, `run` and `site`.
 
-    def __init__(self, path: Path, ignored: Sequence[str] = ()) -> None:
+    `runs` names all runs of the input, and may grow as a pipe is read.
+    """
+
+    def __init__(self, path: Path, ignored: Sequence[str] = (), runs: Sequence[str] = ()) -> None:
         self.path, self.files = path, [path]
+        self.input_runs, self.choice = runs, RunChoice(())
         table, spelling = _read_labels(path), _Spelling(ignored)
         self.names = spelling(table.text(table.require(*_LABEL)))
         spelling.require_ignored(path)
@@ -101,9 +105,10 @@ class LabelTable:
             numbered = any(word.startswith("run-") for word in exact)
             if not numbered or exact not in keys:
                 return None
+        self.choice.learn([*self.input_runs, scan.run])
         if _run_key(scan.run) in keys:
             return _run_key(scan.run)
-        found = [key for key in sorted(keys) if names_run("_".join(key), scan.run)]
+        found = [key for key in sorted(keys) if self.choice.means("_".join(key), scan.run)]
         if len(found) > 1:
             names = listing("_".join(key) for key in found)
             raise HatoolsError(f"{self.path}: the runs {names} all name {scan}. Use full names.")

@@ -11,7 +11,8 @@ import numpy as np
 
 from hatools.errors import HatoolsError
 from hatools.io import hdf5
-from hatools.io.header import steps_from, stretches_from, to_json
+from hatools.io.header import stretch_records, stretches_from, to_json
+from hatools.io.history import records_of, steps_from
 from hatools.space.layout import Record, space_from_record
 from hatools.space.neighbourhoods import Neighbourhoods, Ragged
 from hatools.transform import (
@@ -29,13 +30,14 @@ def write(transforms: Transforms, path: Path) -> None:
     subjects, tiling = transforms.subjects, transforms.tiling
     record: Record = {
         "settings": to_json(asdict(transforms.settings)),
-        "history": to_json([step._asdict() for step in transforms.history]),
+        "history": to_json(records_of(transforms.history)),
         "template_identity": transforms.template_identity,
         "space": transforms.space.record(),
         "columns": transforms.columns.astype(np.int32),
         "subject": [subject.subject for subject in subjects],
         "identity": [subject.identity for subject in subjects],
-        "training": [to_json(subject.training) for subject in subjects],
+        "training": [to_json(stretch_records(subject.training)) for subject in subjects],
+        "training_origins": [to_json([s.mark for s in subject.training]) for subject in subjects],
         "in_template": np.array([subject.in_template for subject in subjects], np.uint8),
     }
     if tiling:
@@ -69,7 +71,7 @@ def _template_record(template: Template, shared: Arrays) -> Record:
     return {
         **{name: array for name, array in template.load().items() if name not in shared},
         "subjects": list(template.subjects),
-        "frames": to_json(template.stretches),
+        "frames": to_json(stretch_records(template.stretches)),
         **({"classes": list(template.classes)} if template.classes else {}),
         "plan": {
             "members": _lists(neighbourhoods.members),
@@ -125,11 +127,12 @@ def _subjects(file: Any, path: Path) -> tuple[SubjectTransform, ...]:
     names, identities = file["subject"].asstr()[()], file["identity"].asstr()[()]
     described = zip(names, identities, file["training"][()], file["in_template"][()], strict=True)
     spaces = hdf5.read_record(file["spaces"]) if "spaces" in file else {}
+    marks = file["training_origins"][()] if "training_origins" in file else ["[]"] * len(names)
     return tuple(
         SubjectTransform(
             name,
             identity,
-            stretches_from(json.loads(training)),
+            stretches_from(json.loads(training), json.loads(marks[number])),
             bool(in_template),
             hdf5.group_loader(path, f"maps/{number}", hdf5.TRANSFORMS),
             space_from_record(spaces[str(number)]) if str(number) in spaces else None,

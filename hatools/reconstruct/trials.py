@@ -8,7 +8,7 @@ import numpy as np
 from hatools.errors import HatoolsError, listing
 from hatools.evaluate.design import untrained_frames
 from hatools.labels import Labeller
-from hatools.names import names_run, no_such_run
+from hatools.names import select_runs
 from hatools.notices import log, tally
 from hatools.scan import Scan
 from hatools.space.layout import digest
@@ -89,9 +89,7 @@ def split_trials(
     timing: Timing,
 ) -> tuple[Trials, Trials]:
     """One subject's training and test trials, standardised, with no image in both."""
-    for selector in train:
-        if not any(names_run(selector, scan.run) for scan in scans):
-            raise no_such_run(selector, (scan.run for scan in scans))
+    training_runs = select_runs(train, (scan.run for scan in scans))
     by_run = all(len(scan.frames) >= _FRAMES_TO_ZSCORE for scan in scans)
     sides: tuple[list[Trials], list[Trials]] = [], []
     offset = 0
@@ -99,7 +97,7 @@ def split_trials(
         scan.require("series")
         with matching(scan, scans[0]):
             columns = locate_all(scans[0].space, scan.space)
-        images, training = images_of(scan), any(names_run(name, scan.run) for name in train)
+        images, training = images_of(scan), scan.run in training_runs
         frames, numbers = _frames(scan, len(images), timing), scan.frames.numbers
         whole = np.isin(frames, numbers if training else numbers[untrained_frames(scan)]).all(
             axis=1

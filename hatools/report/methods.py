@@ -1,12 +1,11 @@
 """A methods paragraph, from what the scans say of themselves."""
 
-import shlex
 from collections.abc import Iterable, Mapping
 
 from hatools import __version__
 from hatools.errors import listing
 from hatools.evaluate.edges import Edges
-from hatools.scan import Scan
+from hatools.evaluate.processing import control_of, regressions
 
 _REFERENCES = {
     "Dadi et al., 2019": "10.1016/j.neuroimage.2019.02.062",
@@ -55,18 +54,39 @@ _MEASURES = {
 }
 
 
-def _option(scan: Scan, program: str, flag: str, default: str = "") -> str | None:
-    """An option's value in a scan's history; `None` if the program is not there."""
-    for step in scan.history:
-        if step.command.split()[:1] == [program]:
-            words = shlex.split(step.command)
-            return words[words.index(flag) + 1] if flag in words[:-1] else default
-    return None
+def _cleaning(sets: Mapping[str, Edges]) -> list[str]:
+    """Sets that hatools made were cleaned alike. Of another tool's, nothing is known."""
+    ours = [edges for edges in sets.values() if edges.scans[0].knows_frames]
+    scans = [scan for edges in ours for scan in edges.scans]
+    sentences = []
+    if scans and regressions(scans[0]):
+        sentences.append("Confounds were regressed from each run.")
+    if any(scan.frames.dropped for scan in scans):
+        sentences.append("Censored frames were left out.")
+    if cut := [s.frames for s in scans if s.frames.stop - s.frames.start < s.frames.length]:
+        spans = sorted({(frames.start, frames.stop - 1) for frames in cut})
+        sentences.append(f"Runs were cut to frames {listing(f'{a} to {b}' for a, b in spans)}.")
+    return sentences + [
+        f"The connectomes of the set “{name}” were made by another tool, and what is said here of "
+        "time series does not describe them."
+        for name, edges in sets.items()
+        if ours and not edges.scans[0].knows_frames
+    ]
+
+
+def _other_tools(sets: Mapping[str, Edges]) -> list[str]:
+    """Where some sets went through other tools more often than the rest."""
+    counts = {name: sum(not s.program for s in e.scans[0].history) for name, e in sets.items()}
+    return [
+        f"The set “{name}” also went through another tool, which may account for its difference."
+        for name, count in counts.items()
+        if count > min(counts.values())
+    ]
 
 
 def _treatment(name: str, edges: Edges) -> str:
     scan = edges.scans[0]
-    control = _option(scan, "ha-apply", "--control")
+    control = control_of(scan)
     if control == "smooth":
         return (
             f"The set “{name}” was not aligned, but smoothed with a Gaussian that removes as much "
@@ -96,24 +116,22 @@ def paragraph(
     """The text, and the DOI of each work that it cites."""
     sentences = [f"Data were analysed with hatools {__version__}."]
     if sets:
-        edges = next(iter(sets.values()))
+        edges = max(sets.values(), key=lambda edges: edges.scans[0].knows_frames)
         scan = edges.scans[0]
-        kind = "runs" if _option(scan, "ha-simulate", "") is None else "simulated runs"
+        kind = "simulated runs" if scan.steps("ha-simulate") else "runs"
         subjects = len(edges.rows_by_subject())
         sentences.append(f"There were {len(edges.scans)} {kind} of {subjects} subjects.")
-        if _option(scan, "ha-clean", "--confounds"):
-            sentences.append("Confounds were regressed from each run.")
-        if any(s.frames.dropped for s in edges.scans):
-            sentences.append("Censored frames were left out.")
+        sentences += _cleaning(sets)
         sentences += [_treatment(name, edges) for name, edges in sets.items()]
-        if atlas := _option(scan, "ha-parcellate", "--atlas", "glasser"):
+        sentences += _other_tools(sets)
+        for atlas in (step.get("atlas", "glasser") for step in scan.steps("ha-parcellate")):
             source = next(
                 (f" ({cited})" for key, cited in _ATLASES.items() if atlas.lower().startswith(key)),
                 "",
             )
             sentences.append(
                 f"Time series were {'z-scored and ' * scan.zscored}averaged within the {scan.space} "
-                f"of the atlas {atlas.rpartition('/')[2]}{source}."
+                f"of the atlas {atlas}{source}."
             )
         if scan.measure in _MEASURES:
             fisher = "Fisher-transformed " * (scan.measure != "covariance" and edges.fisher_z)

@@ -15,12 +15,25 @@ VERSIONS = sorted(Path(__file__).parent.glob("v[0-9]*"))
 TRANSFORMS = [path for folder in VERSIONS for path in sorted(folder.glob("transforms/*.h5"))]
 
 
+def assert_within(old, new):
+    """Later releases may add fields to any JSON object."""
+    if isinstance(old, dict):
+        for name, value in old.items():
+            assert_within(value, new[name])
+    elif isinstance(old, list):
+        for pair in zip(old, new, strict=True):
+            assert_within(*pair)
+    else:
+        assert old == new
+
+
 def assert_nothing_lost(stored, rewritten):
     before, after = contents(stored), contents(rewritten)
     assert before.keys() <= after.keys()
     for name, values in before.items():
-        if name == "settings":  # Later releases may add some.
-            assert json.loads(values).items() <= json.loads(after[name]).items()
+        if name in ("settings", "history", "header"):
+            for old, new in zip(np.ravel(values), np.ravel(after[name]), strict=True):
+                assert_within(json.loads(old), json.loads(new))
         else:
             np.testing.assert_array_equal(after[name], values, name)
 

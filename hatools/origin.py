@@ -1,0 +1,150 @@
+"""A small mark of a run's data, by which they are known again under another name.
+
+A series is marked by the order of its values in a few windows of time, in a few columns. Order
+survives z-scoring, and nearly always the rounding of another format. The windows are chosen by
+what is in them, and not by where they are, so a run that was trimmed or joined to another still
+has some of them, and they tell by how many frames it moved.
+
+A mark is text: for each window `KEY@FRAME`, with spaces between. Marks are stored, so a change to
+how they are made would stop files from knowing each other.
+"""
+
+from collections.abc import Callable
+from functools import lru_cache
+
+import numpy as np
+
+# Few enough to read next to nothing of a mapped file.
+_COLUMNS = 64
+# A window is 24 frames of about 192 comparisons, so that 1% of noise gives it another key.
+_WINDOW, _COMPARISONS, _MOST_LAGS = 24, 192, 12
+# A join of four runs then shares a window with any one of them 97 times in 100.
+_KEYS = 12
+# With fewer frames or changes of direction than these, two runs could have one order by chance.
+_FEWEST_FRAMES, _FEWEST_TURNS = 16, 32
+# Other data are marked by groups of rounded values. Another format's rounding spoils few groups.
+_GROUPS, _GROUP_VALUES, _FEWEST_DISTINCT, _LEVELS = 4, 16, 10, 1000
+
+
+class Origin:
+    """The mark of the data that a scan was first read from, which may be found only when asked for.
+
+    `name` is the subject and run that it belongs to. `find` gives `None` while it cannot tell.
+    """
+
+    def __init__(
+        self,
+        name: tuple[str, str],
+        mark: str | None = None,
+        find: Callable[[], str | None] | None = None,
+    ) -> None:
+        self.name, self.known, self.find = name, mark, find
+
+    @property
+    def mark(self) -> str:
+        """Empty if the data are too few or too plain to be told from others."""
+        if self.known is None and (find := self.find) and (found := find()) is not None:
+            self.settle(found)
+        return self.known or ""
+
+    def settle(self, mark: str) -> None:
+        self.known, self.find = mark, None
+
+
+@lru_cache(maxsize=64)
+def keys_of(mark: str) -> dict[str, int]:
+    """The frame at which each of a mark's windows starts."""
+    return {key: int(frame) for key, _, frame in (word.partition("@") for word in mark.split())}
+
+
+def shifts(mark: str, other: str) -> set[int]:
+    """What to add to a frame's number under `mark` for its number under `other`, if they meet."""
+    theirs = keys_of(other)
+    return {theirs[key] - frame for key, frame in keys_of(mark).items() if key in theirs}
+
+
+def mark_of_rows(values: np.ndarray, numbers: np.ndarray) -> str:
+    """The mark of a series or of maps, rows x columns, whose rows have these frame `numbers`."""
+    sample = values[:, _spread(values.shape[1], _COLUMNS)]
+    if len(sample) >= _FEWEST_FRAMES and (mark := _text(*_windows(sample, numbers))):
+        return mark
+    with np.errstate(invalid="ignore", over="ignore"):
+        # Changes, since runs that have nothing else in common may share their baselines.
+        flat = (sample[1:] - sample[0] if len(sample) > 1 else sample).ravel()
+    return _groups(flat[_spread(len(flat), _GROUPS * _GROUP_VALUES)], int(numbers[0]))
+
+
+def mark_of_edges(matrix: np.ndarray, first_frame: int) -> str:
+    """The mark of a connectome."""
+    return _groups(matrix[_some_edges(len(matrix))], first_frame)
+
+
+def _windows(sample: np.ndarray, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The least keys among those of all telling windows, and the frames where they start."""
+    frames, columns = sample.shape
+    lags = min(_COMPARISONS // columns, _MOST_LAGS, frames // 2)
+    now, window = sample[:-lags], min(_WINDOW, frames - lags)
+    rises = np.hstack([now < sample[lag : lag + len(now)] for lag in range(1, lags + 1)])
+    turns = np.count_nonzero(rises[1:, :columns] != rises[:-1, :columns], axis=1)
+    telling = np.flatnonzero(
+        (_running_sums(turns, window - 1) >= _FEWEST_TURNS)
+        # Censored frames that were blanked or interpolated look alike in everyone.
+        & (_running_sums(turns > 0, window - 1) >= window // 3)
+    )
+    keys = _running_sums(_hashes(np.packbits(rises, axis=1)), window)
+    keys, places = np.unique(keys[telling], return_index=True)
+    return keys[:_KEYS], numbers[telling[places[:_KEYS]]]
+
+
+def _groups(values: np.ndarray, frame: int) -> str:
+    count = max(len(values) // _GROUP_VALUES, 1)
+    values = np.where(np.isfinite(values), values, 0)[: count * _GROUP_VALUES]
+    if not (largest := float(np.abs(values).max(initial=0))):
+        return ""
+    levels = np.rint(values / largest * _LEVELS).astype(np.int64).reshape(-1, count).T
+    keys = _hashes(levels)[[len(set(group)) >= _FEWEST_DISTINCT for group in levels.tolist()]]
+    return _text(keys, np.full(len(keys), frame))
+
+
+def _hashes(rows: np.ndarray) -> np.ndarray:
+    """64 well-mixed bits for each row of whole numbers."""
+    return _mixed(rows.astype(np.uint64) @ _weights(rows.shape[1]))
+
+
+@lru_cache(maxsize=8)
+def _weights(count: int) -> np.ndarray:
+    return _mixed(np.arange(1, count + 1, dtype=np.uint64)) | np.uint64(1)
+
+
+def _mixed(words: np.ndarray) -> np.ndarray:
+    """The last step of the SplitMix64 generator (Steele et al., 2014)."""
+    words = (words ^ (words >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    words = (words ^ (words >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return words ^ (words >> np.uint64(31))
+
+
+def _running_sums(values: np.ndarray, length: int) -> np.ndarray:
+    totals = values.cumsum()
+    sums = totals[length - 1 :].copy()
+    sums[1:] -= totals[:-length]
+    return sums
+
+
+def _text(keys: np.ndarray, frames: np.ndarray) -> str:
+    # The low 56 bits: choosing the least keys has used up the high ones.
+    pairs = zip(keys.tolist(), frames.tolist(), strict=True)
+    return " ".join(f"{key % 2**56:x}@{frame}" for key, frame in pairs)
+
+
+@lru_cache(maxsize=8)
+def _spread(size: int, most: int) -> np.ndarray:
+    count = min(size, most)
+    return (2 * np.arange(count) + 1) * size // (2 * max(count, 1))
+
+
+@lru_cache(maxsize=2)
+def _some_edges(size: int) -> tuple[np.ndarray, np.ndarray]:
+    nodes = _spread(size, _COLUMNS)
+    rows, columns = np.triu_indices(len(nodes), 1)
+    chosen = _spread(len(rows), _GROUPS * _GROUP_VALUES)
+    return nodes[rows[chosen]], nodes[columns[chosen]]
