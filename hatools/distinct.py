@@ -50,11 +50,13 @@ def distinct_names(scans: Iterable[Scan]) -> Iterator[Scan]:
 
 def _refuse_joins(runs: dict[Words, Scan]) -> None:
     """Among one subject's runs, by their names and lengths."""
-    parts: dict[Words, list[Scan]] = {}
+    parts: dict[tuple[Words, frozenset[str]], list[Scan]] = {}
     for words, scan in runs.items():
-        for whole in _wholes_of(words) & runs.keys():
-            parts.setdefault(whole, []).append(scan)
-    for whole, own in parts.items():
+        for whole in (whole for whole in _wholes_of(words) if whole in runs):
+            # A join's parts all have the same entities.
+            entities = frozenset(word.partition("-")[0] for word in words if "-" in word)
+            parts.setdefault((whole, entities), []).append(scan)
+    for (whole, _), own in parts.items():
         if _is_join(runs[whole], own):
             raise HatoolsError(
                 f"{runs[whole]}: looks like a concatenation of runs, beside {listing(own, 4)}, so "
@@ -64,7 +66,7 @@ def _refuse_joins(runs: dict[Words, Scan]) -> None:
 
 
 @lru_cache(maxsize=4096)
-def _wholes_of(words: Words) -> frozenset[Words]:
+def _wholes_of(words: Words) -> list[Words]:
     """The names that a join of this run with others could have."""
     entities = [word for word in words if word.startswith((*_NUMBERED, *_LABELLED))][:4]
     wholes = {
@@ -76,7 +78,7 @@ def _wholes_of(words: Words) -> frozenset[Words]:
         # HCP's REST1a_PA goes into REST1 and REST.
         stems = words[0], re.sub(r"(?<=\d)\D$", "", words[0]), re.sub(r"\d+\D?$", "", words[0])
         wholes |= {(stem, *words[1:-1]) for stem in stems}
-    return frozenset(wholes)
+    return sorted(wholes)
 
 
 def _is_join(whole: Scan, parts: Sequence[Scan]) -> bool:

@@ -76,7 +76,7 @@ def any_scan(draw, spaces, kinds=("series", "maps", "connectome")):
 
 
 def assert_same(found, scan):
-    assert header_of(found) | {"format": ""} == header_of(scan) | {"format": ""}
+    assert header_of(found) | {"format": ""} == header_of(scan.marked()) | {"format": ""}
     assert found.space == scan.space
     np.testing.assert_array_equal(found.load(), scan.load())
 
