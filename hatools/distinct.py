@@ -33,7 +33,8 @@ def distinct_names(scans: Iterable[Scan]) -> Iterator[Scan]:
     for scan in scans:
         subject = subjects.setdefault(subject_key(scan.subject), scan.subject)
         run = runs.setdefault(run_key(scan.run), scan.run)
-        scan = replace(scan, subject=subject, run=run)
+        if (subject, run) != (scan.subject, scan.run):
+            scan = replace(scan, subject=subject, run=run)
         pieces = seen.setdefault(subject, {}).setdefault(run_key(run), [])
         place = bisect(pieces, scan.frames.start, key=lambda piece: piece.frames.start)
         for earlier in pieces[max(place - 1, 0) : place + 1]:
@@ -135,15 +136,15 @@ class _Register:
         return replace(scan, origin=origin, load=load)
 
     def add(self, scan: Scan, mark: str) -> None:
-        entry = ((scan, mark),)
+        keys, entry = keys_of(mark), ((scan, mark),)
         with self.lock:
-            for key, frame in keys_of(mark).items():
-                holders = self.holders.get(key, ())
-                for other, theirs in holders:
-                    if other is not scan:
-                        _refuse_overlap(scan, other, keys_of(theirs)[key] - frame)
-                if all(other is not scan for other, _ in holders):
-                    self.holders[key] = holders + entry
+            added = dict.fromkeys(keys, entry)
+            for key in self.holders.keys() & keys.keys():
+                others = tuple(held for held in self.holders[key] if held[0] is not scan)
+                for other, theirs in others:
+                    _refuse_overlap(scan, other, keys_of(theirs)[key] - keys[key])
+                added[key] = others + entry
+            self.holders |= added
 
 
 def _overlap(scan: Scan, other: Scan, shift: int = 0) -> bool:

@@ -54,7 +54,8 @@ class Origin:
 @lru_cache(maxsize=64)
 def keys_of(mark: str) -> dict[str, int]:
     """The frame at which each of a mark's windows starts."""
-    return {key: int(frame) for key, _, frame in (word.partition("@") for word in mark.split())}
+    words = mark.replace("@", " ").split()
+    return dict(zip(words[::2], map(int, words[1::2]), strict=True))
 
 
 def shifts(mark: str, other: str) -> set[int]:

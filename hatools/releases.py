@@ -23,13 +23,13 @@ def one_release(scans: Iterable[Scan]) -> Iterator[Scan]:
     """Refuse a mix, unless an earlier command was asked for one."""
     firsts: dict[object, tuple[str, str]] = {}
     for scan in scans:
-        asked = any(step.options.get("mix_releases") for step in scan.history)
-        for aspect, words in () if asked or not scan.pipeline else _aspects(scan):
+        asked = (step.options.get("mix_releases") for step in scan.history)
+        for aspect, words in _aspects(scan) if scan.pipeline and not any(asked) else ():
             name, first = firsts.get(aspect) or firsts.setdefault(aspect, (str(scan), words))
             if words != first:
                 raise HatoolsError(
                     f"{name} is {first}, and {scan} is {words}. Take all from one release and "
-                    "pipeline of HCP's, or give --mix-releases."
+                    "pipeline of HCP's, or give --mix-releases to the command that first reads them."
                 )
         yield scan
 

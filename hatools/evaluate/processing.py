@@ -47,11 +47,10 @@ def _censoring(scan: Scan) -> str:
 
 
 def _require_alike(scans: Sequence[Scan], state: Callable[[Scan], str], remedy: str) -> None:
-    for scan in scans[1:]:
-        if state(scan) != state(scans[0]):
-            raise HatoolsError(
-                f"{scans[0]} was {state(scans[0])}, and {scan} was {state(scan)}. {remedy}"
-            )
+    states = list(map(state, scans))
+    for scan, own in zip(scans, states, strict=True):
+        if own != states[0]:
+            raise HatoolsError(f"{scans[0]} was {states[0]}, and {scan} was {own}. {remedy}")
 
 
 def require_runs_alike(scans: Sequence[Scan]) -> None:
