@@ -16,6 +16,8 @@ from hatools.origin import Origin, keys_of
 from hatools.scan import Scan
 
 Words = tuple[str, ...]
+Holders = tuple[tuple[Scan, str], ...]
+"""Scans, each with its mark."""
 
 _PHASE_DIRECTIONS = {"lr", "rl", "ap", "pa"}
 # BIDS numbers every one of several runs or sessions, so a name without them is suspect. A name
@@ -107,7 +109,7 @@ class _Register:
     """Which scans have each key."""
 
     def __init__(self) -> None:
-        self.holders: dict[str, tuple[tuple[Scan, str], ...]] = {}
+        self.holders: dict[str, Holders] = {}
         self.lock = threading.Lock()
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
@@ -138,7 +140,7 @@ class _Register:
     def add(self, scan: Scan, mark: str) -> None:
         keys, entry = keys_of(mark), ((scan, mark),)
         with self.lock:
-            added = dict.fromkeys(keys, entry)
+            added: dict[str, Holders] = dict.fromkeys(keys, entry)
             for key in self.holders.keys() & keys.keys():
                 others = tuple(held for held in self.holders[key] if held[0] is not scan)
                 for other, theirs in others:

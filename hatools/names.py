@@ -109,6 +109,7 @@ def no_such_run(selector: str, runs: Iterable[str]) -> HatoolsError:
     return HatoolsError(f"no run matches '{selector}'. The runs are: {known}.")
 
 
+@lru_cache(maxsize=4096)
 def natural_order(name: str) -> list[str | int]:
     """A sort key that puts `run-2` before `run-10`."""
     parts = re.split(r"([0-9]+)", _fold(name))

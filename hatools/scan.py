@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -190,7 +191,7 @@ class Scan:
         """Another tool's connectome does not say which frames it was computed on."""
         return self.kind != "connectome" or self.measure is not None
 
-    @property
+    @cached_property
     def sort_key(self) -> tuple[object, ...]:
         run = "_".join(run_key(self.run))
         return natural_order(subject_key(self.subject)), natural_order(run), self.frames.start

@@ -76,7 +76,7 @@ def test_a_renamed_file_of_the_first_release_keeps_its_training_run():
 @needs_workbench
 def test_workbench_once_and_three_times(fitted):
     expected = [pytest.approx(fitted[2], abs=1e-5)]
-    once = workbench("a", "b")
+    workbench("a", "b")
     workbench("b", "c")
     thrice = workbench("c", "d")
     assert api.isc(thrice) == expected and design(thrice) == "training-run"
