@@ -72,11 +72,11 @@ def any_scan(draw, spaces, kinds=("series", "maps", "connectome")):
     )
     count = scan.shape[0] * scan.shape[1]
     values = draw(st.lists(st.floats(width=32), min_size=count, max_size=count))
-    return replace(scan, load=np.array(values, np.float32).reshape(scan.shape).copy)
+    return replace(scan, load=np.array(values, np.float32).reshape(scan.shape).copy).marked()
 
 
 def assert_same(found, scan):
-    assert header_of(found) | {"format": ""} == header_of(scan.marked()) | {"format": ""}
+    assert header_of(found) | {"format": ""} == header_of(scan) | {"format": ""}
     assert found.space == scan.space
     np.testing.assert_array_equal(found.load(), scan.load())
 
