@@ -91,11 +91,12 @@ if TYPE_CHECKING:
 def main(target: str | None) -> None:
     """Classify one subject's frames from the other subjects', or classify the subjects.
 
-    Each subject is left out in turn. Frames that a transform was fitted on are not used, and each
-    run is z-scored. auc is the mean over classes, each against the rest. chance is the share of
-    the commonest class. template says whether the subject helped to build the template: in, out,
-    or none if the data are unaligned. The table is always for all columns as they come; --method
-    changes the map alone.
+    Each subject is left out in turn, and so is the time: a frame is classified from the other
+    subjects' other runs or, with one run, from its other quarters. So a class must occur at two or
+    more times. Frames that a transform was fitted on are not used, and each run is z-scored. auc is
+    the mean over classes, each against the rest. chance is the share of the commonest class.
+    template says whether the subject helped to build the template: in, out, or none if the data
+    are unaligned. The table is always for all columns as they come; --method changes the map alone.
 
     With --target, such as a diagnosis, each frame is classified and a subject's frames vote. The
     parcel of --atlas to use is chosen inside each training fold. Labels, if given, only say which
@@ -138,7 +139,7 @@ def _frames(outputs: Results, labeller: Labeller | None) -> None:
     outputs.table(decoding.confusion(), "confusion")
     if how and regions:
         models = LocalModels(list(scans), how, regions) if how.model else None
-        scores = accuracy_map(patterns, regions, models, classifier)
+        scores = accuracy_map(decoding, regions, models, classifier)
         outputs.scans([regions.scan({"accuracy": scores}, first, "decode")], "map")
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hatools.errors import require_choice
 from hatools.resources import require_memory
 
 NU = 0.5
@@ -33,10 +34,10 @@ class Classifier:
     ) -> Guesses:
         """`labels` are the training samples'. A class that they lack gets the least evidence."""
         present, dense = np.unique(labels, return_inverse=True)
-        found = Guesses(np.zeros(len(test), int), np.zeros((len(test), 1)))
-        if len(present) > 1:
-            found = self._among(train, dense, test)
         evidence = np.full((len(test), classes), -np.inf)
+        if len(present) < 2:
+            return Guesses(np.full(len(test), present.max(initial=0)), evidence)
+        found = self._among(train, dense, test)
         evidence[:, present] = found.evidence
         return Guesses(present[found.predicted], evidence)
 
@@ -84,11 +85,13 @@ class NuSvm(Classifier):
         nu = min(NU, 1.8 * counts.min() / (counts.min() + counts.max()))
         machine = NuSVC(nu=nu, kernel="precomputed", decision_function_shape="ovo")
         try:
-            machine.fit(self.gram[train][:, train], labels)
+            machine.fit(self.gram.take(train, 0).take(train, 1), labels)
         except ValueError:
             # The classes cannot be told apart at all, as in a dead region: the margin is zero.
             return Guesses(np.full(len(test), counts.argmax()), evidence)
-        margins = machine.decision_function(self.gram[test][:, train]).reshape(len(test), -1)
+        margins = machine.decision_function(self.gram.take(test, 0).take(train, 1)).reshape(
+            len(test), -1
+        )
         margins = -margins if len(counts) == 2 else margins
         for margin, (a, b) in zip(margins.T, combinations(range(len(counts)), 2), strict=True):
             votes[:, a] += margin > 0
@@ -107,11 +110,11 @@ class Ridge(Classifier):
     def evidence(self, train: np.ndarray, positive: np.ndarray, test: np.ndarray) -> np.ndarray:
         targets = _balanced(positive).T * len(train)
         if self.gram is None:
-            mean = self.values[train].mean(axis=0)
-            fitted = self.values[train] - mean
+            fitted = self.values.take(train, 0)
+            fitted -= (mean := fitted.mean(axis=0))
             weights = _solve((fitted.T @ fitted).astype(float), fitted.T @ targets)
             return ((self.values[test] - mean) @ weights).T
-        kernel = self.gram[np.concatenate([train, test])][:, train]
+        kernel = self.gram.take(np.concatenate([train, test]), 0).take(train, 1)
         kernel -= kernel[: len(train)].mean(axis=0)
         kernel -= kernel.mean(axis=1, keepdims=True)
         return (kernel[len(train) :] @ _solve(kernel[: len(train)], targets)).T
@@ -168,3 +171,8 @@ def _stumps(columns: np.ndarray, cuts: np.ndarray) -> np.ndarray:
 
 
 CLASSIFIERS: dict[str, type[Classifier]] = {"nu-svm": NuSvm, "ridge": Ridge, "adaboost": AdaBoost}
+
+
+def classifier_named(name: str) -> type[Classifier]:
+    require_choice("classifier", name, CLASSIFIERS)
+    return CLASSIFIERS[name]

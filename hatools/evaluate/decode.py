@@ -1,12 +1,15 @@
-"""Between-subject classification: each subject's frames, by a classifier of all the others'."""
+"""Between-subject classification: each subject's frames, from the others' at other times."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
 from hatools.errors import HatoolsError, listing
-from hatools.evaluate.classifiers import CLASSIFIERS, Guesses
+from hatools.evaluate.classifiers import Classifier, Guesses, classifier_named
 from hatools.evaluate.design import template_membership
+from hatools.evaluate.holdout import Fold, Holdout
 from hatools.evaluate.patterns import Patterns
 from hatools.evaluate.regional import LocalModels, Regions, scores_by_region
 from hatools.parallel import in_order
@@ -18,6 +21,7 @@ from hatools.traits import Row
 @dataclass(frozen=True, eq=False)
 class Decoding:
     patterns: Patterns
+    holdout: Holdout
     guesses: Guesses
 
     def by_subject(self, values: np.ndarray) -> np.ndarray:
@@ -35,8 +39,11 @@ class Decoding:
         for number, accuracy in enumerate(self.accuracies):
             own = patterns.owners == number
             labels, evidence = patterns.labels[own], self.guesses.evidence[own]
-            present = np.unique(labels)
-            areas = [auc(labels == c, evidence[:, c]) for c in present if len(present) > 1]
+            # A fold that had none of a class to learn from has no evidence about it.
+            judged = [
+                (labels[k] == c, evidence[k, c]) for c, k in enumerate(np.isfinite(evidence).T)
+            ]
+            areas = [auc(yes, found) for yes, found in judged if 0 < yes.sum() < len(yes)]
             scores.append(
                 (accuracy, np.mean(areas or np.nan), np.bincount(labels).max() / own.sum())
             )
@@ -71,34 +78,41 @@ def confusion(actual: np.ndarray, predicted: np.ndarray, classes: tuple[str, ...
     ]
 
 
-def decode(
-    patterns: Patterns, classifier: str = "nu-svm", values: np.ndarray | None = None
-) -> Decoding:
-    """Leave each subject out in turn. `values` stand in for the patterns' own."""
-    classes, owners = patterns.classes, patterns.owners
-    if len(classes) < 2:
+def decode(patterns: Patterns, classifier: str = "nu-svm") -> Decoding:
+    """Leave out each subject in turn, together with each run or block of time."""
+    kind = classifier_named(classifier)
+    if len(patterns.classes) < 2:
         raise HatoolsError(
-            f"the held-out frames are all {listing(classes)}; decoding needs two classes."
+            f"the held-out frames are all {listing(patterns.classes)}; decoding needs two classes."
         )
-    model = CLASSIFIERS[classifier](patterns.values if values is None else values)
+    model = kind(patterns.values)
+    return _decoded(model, holdout := Holdout(patterns), holdout.training)
 
-    def left_out(subject: int) -> Guesses:
-        train, test = (np.flatnonzero(side) for side in (owners != subject, owners == subject))
-        return model.guess(train, patterns.labels[train], test, len(classes))
 
-    # Samples are in order of subject.
-    folds = zip(*in_order(left_out, range(len(patterns.subjects))), strict=True)
-    return Decoding(patterns, Guesses(*map(np.concatenate, folds)))
+def _decoded(
+    model: Classifier, holdout: Holdout, training: Callable[[Fold], np.ndarray]
+) -> Decoding:
+    patterns = holdout.patterns
+
+    def left_out(fold: Fold) -> Guesses:
+        train = training(fold)
+        return model.guess(train, patterns.labels[train], fold.test, len(patterns.classes))
+
+    order = np.concatenate([fold.test for fold in holdout.folds]).argsort()
+    found = zip(*in_order(left_out, holdout.folds), strict=True)
+    return Decoding(patterns, holdout, Guesses(*(np.concatenate(each)[order] for each in found)))
 
 
 def accuracy_map(
-    patterns: Patterns, regions: Regions, models: LocalModels | None, classifier: str
+    decoding: Decoding, regions: Regions, models: LocalModels | None, classifier: str
 ) -> np.ndarray:
-    """The mean accuracy in each region."""
+    """The mean accuracy in each region, with the folds of the `decoding` of all columns."""
+    patterns, kind = decoding.patterns, classifier_named(classifier)
+    training = cache(decoding.holdout.training)
 
     def accuracy(local: list[np.ndarray]) -> float:
         values = np.concatenate([zscored(own.T)[0].T for own in local] if models else local)
-        return float(decode(patterns, classifier, values).accuracies.mean())
+        return float(_decoded(kind(values), decoding.holdout, training).accuracies.mean())
 
     held = np.split(patterns.values, np.bincount(patterns.owners).cumsum()[:-1])
     return scores_by_region(regions, patterns.subjects, held, accuracy, models)

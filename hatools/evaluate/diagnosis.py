@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hatools.errors import HatoolsError
-from hatools.evaluate.classifiers import CLASSIFIERS, Classifier
+from hatools.errors import HatoolsError, require_choice
+from hatools.evaluate.classifiers import Classifier, classifier_named
 from hatools.evaluate.decode import confusion
 from hatools.evaluate.design import template_membership
 from hatools.evaluate.patterns import Patterns
@@ -130,6 +130,8 @@ def diagnose(
     patterns: Patterns, behavior: Behavior, regions: dict[str, np.ndarray], search: Search
 ) -> Diagnosis:
     """`patterns` are not z-scored, and `regions` are their columns by name."""
+    for baseline in search.baselines:
+        require_choice("baseline", baseline, Search.baselines)
     target = behavior.two_classes()
     subjects = np.flatnonzero(np.isfinite(target.values))
     groups = subjects if behavior.groups is None else behavior.groups[subjects]
@@ -205,7 +207,7 @@ class _Voter:
         regions: Sequence[np.ndarray],
         classifier: str,
     ) -> None:
-        self.patterns, self.regions, self.kind = patterns, regions, CLASSIFIERS[classifier]
+        self.patterns, self.regions, self.kind = patterns, regions, classifier_named(classifier)
         self.samples = np.flatnonzero(np.isin(patterns.owners, subjects))
         self.owners = subjects.searchsorted(patterns.owners[self.samples])
 

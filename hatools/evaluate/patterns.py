@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from hatools.errors import HatoolsError
 from hatools.evaluate.design import require_one_space, untrained_frames
 from hatools.labels import Labeller, classes_in, numbered
+from hatools.names import run_key
 from hatools.notices import log, progress
 from hatools.resources import require_memory
 from hatools.scan import Scan
@@ -26,9 +28,23 @@ class Patterns:
     scans: list[list[Scan]]
     owners: np.ndarray
     runs: np.ndarray
-    """A number that changes where a run does."""
+    """A number for each run of each subject, rising from 0. A scan may join several."""
+    run_names: np.ndarray
+    """For each of those, a number that the subjects' corresponding runs share."""
+    times: np.ndarray
+    """Each sample's frame, counted from the start of its run."""
     labels: np.ndarray
     classes: tuple[str, ...]
+
+
+class _Run(NamedTuple):
+    """The chosen frames of a scan, or of one of the runs that it joins."""
+
+    scan: Scan
+    part: int
+    values: np.ndarray
+    names: np.ndarray
+    times: np.ndarray
 
 
 def gather_patterns(
@@ -40,7 +56,7 @@ def gather_patterns(
     """
     if isinstance(scans, list):
         require_one_space(scans)
-    kept: list[tuple[Scan, np.ndarray, np.ndarray]] = []
+    kept: list[_Run] = []
     seen: list[Scan] = []
     trained = held = 0
     for scan in progress(scans, "Reading scans"):
@@ -62,16 +78,34 @@ def gather_patterns(
             own = np.flatnonzero(fresh & (parts == part))
             values[:, own] = zscored(values.take(own, axis=1))[0]
         values[~np.isfinite(values).all(axis=1)] = 0
-        kept.append((seen[-1], values.compress(chosen, axis=1).T, names[chosen]))
+        numbers = scan.frames.numbers
+        for part in np.unique(parts[chosen]):
+            own, start = chosen & (parts == part), numbers[parts == part][0]
+            times = numbers[own] - (0 if start == numbers[0] else start)
+            kept.append(
+                _Run(seen[-1], int(part), values.compress(own, axis=1).T, names[own], times)
+            )
     require_one_space(seen)
     if trained:
         log.info("leaving out %d frames that a transform was fitted on", trained)
-    return _joined(sorted(kept, key=lambda each: each[0].sort_key), seen)
+    return _joined(sorted(kept, key=lambda run: run.scan.sort_key), seen)
 
 
-def _joined(kept: Sequence[tuple[Scan, np.ndarray, np.ndarray]], seen: Sequence[Scan]) -> Patterns:
+def _run_names(kept: Sequence[_Run]) -> np.ndarray:
+    """Runs correspond by name or, if subjects have no name in common, as with dates, by order."""
+    by_subject: dict[str, list[object]] = {}
+    for run in kept:
+        by_subject.setdefault(run.scan.subject, []).append((run_key(run.scan.run), run.part))
+    if not set.intersection(*map(set, by_subject.values())):
+        return np.concatenate([np.arange(len(own)) for own in by_subject.values()])
+    number_of: dict[object, int] = {}
+    names = (name for own in by_subject.values() for name in own)
+    return np.array([number_of.setdefault(name, len(number_of)) for name in names])
+
+
+def _joined(kept: Sequence[_Run], seen: Sequence[Scan]) -> Patterns:
     by_subject: dict[str, list[Scan]] = {}
-    for scan, _, _ in kept:
+    for scan in dict.fromkeys(run.scan for run in kept):
         by_subject.setdefault(scan.subject, []).append(scan)
     if len(by_subject) < 2:
         raise HatoolsError(
@@ -81,14 +115,16 @@ def _joined(kept: Sequence[tuple[Scan, np.ndarray, np.ndarray]], seen: Sequence[
     for subject in dict.fromkeys(s.subject for s in seen if s.subject not in by_subject):
         log.warning("subject %s has no labelled held-out frames, and is left out", subject)
     place = {subject: number for number, subject in enumerate(by_subject)}
-    names = np.concatenate([own for _, _, own in kept])
+    names, sizes = np.concatenate([run.names for run in kept]), [len(run.names) for run in kept]
     return Patterns(
-        np.concatenate([values for _, values, _ in kept]),
+        np.concatenate([run.values for run in kept]),
         seen[0].space,
         list(by_subject),
         list(by_subject.values()),
-        np.concatenate([np.full(len(own), place[scan.subject]) for scan, _, own in kept]),
-        np.concatenate([np.full(len(own), number) for number, (_, _, own) in enumerate(kept)]),
+        np.repeat([place[run.scan.subject] for run in kept], sizes),
+        np.repeat(np.arange(len(kept)), sizes),
+        _run_names(kept),
+        np.concatenate([run.times for run in kept]),
         numbered(names, classes := classes_in([names])),
         classes,
     )

@@ -17,8 +17,8 @@ BRAIN = block(shape=(12, 3, 2))
 
 def save_matched(classes=3, subjects=4):
     rng = np.random.default_rng(0)
-    labels, means = np.arange(60) % classes, 0.15 * rng.standard_normal((classes, len(BRAIN)))
-    data = (100 + means[labels] + rng.standard_normal((subjects, 60, len(BRAIN)))).astype(
+    labels, means = np.arange(72) % classes, 0.15 * rng.standard_normal((classes, len(BRAIN)))
+    data = (100 + means[labels] + rng.standard_normal((subjects, 72, len(BRAIN)))).astype(
         np.float32
     )
     for subject, values in enumerate(data):
@@ -34,15 +34,18 @@ def test_scores_equal_scikit_learns(classes):
     assert list(rows[0]) == ["subject", "accuracy", "auc", "chance", "template"]
     counts = 0
     for subject, row in enumerate(rows[:-1]):
-        machine = NuSVC(kernel="linear").fit(
-            np.vstack(np.delete(data, subject, 0)), np.tile(labels, 3)
-        )
-        assert row["accuracy"] == pytest.approx(machine.score(data[subject], labels))
-        counts += confusion_matrix(labels, machine.predict(data[subject]))
-        if classes == 2:
-            assert row["auc"] == pytest.approx(
-                roc_auc_score(labels, machine.decision_function(data[subject])), abs=5e-3
+        guesses, margins = [], []
+        for quarter in np.split(np.arange(72), 4):
+            others = np.delete(np.delete(data, subject, 0), quarter, 1)
+            machine = NuSVC(kernel="linear").fit(
+                np.vstack(others), np.tile(np.delete(labels, quarter), 3)
             )
+            guesses += list(machine.predict(data[subject, quarter]))
+            margins += list(machine.decision_function(data[subject, quarter]))
+        assert row["accuracy"] == pytest.approx(np.mean(guesses == labels))
+        counts += confusion_matrix(labels, guesses)
+        if classes == 2:
+            assert row["auc"] == pytest.approx(roc_auc_score(labels, margins), abs=5e-3)
     assert [list(row.values())[1:] for row in table("cat c.tsv")] == counts.tolist()
     assert rows[-1]["subject"] == "mean" and rows[-1]["chance"] == pytest.approx(1 / classes)
     for classifier in ("ridge", "adaboost"):
@@ -115,7 +118,7 @@ def test_labels_as_people_save_them(text):
 
 def test_mistakes_in_labels_name_the_file():
     save_matched()
-    fails("head -n 50 labels.tsv | ha-decode --labels /dev/stdin s*.nii", "49 rows", "60 frames")
+    fails("head -n 50 labels.tsv | ha-decode --labels /dev/stdin s*.nii", "49 rows", "72 frames")
     fails("ha-decode --labels labels.tsv --ignore rest s*.nii", "labels.tsv", "no label 'rest'")
     fails("ha-decode s*.nii", "--labels", status=2)
     fails("ha-decode --labels labels.tsv s*.nii -o labels.tsv", "also an input")
