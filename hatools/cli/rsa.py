@@ -32,8 +32,10 @@ from hatools.errors import UsageError
 )
 @click.option(
     "--method",
-    type=click.Choice(["crossvalidated", "classic", "bayesian", "group-bayesian", "deep"]),
-    help="[default: crossvalidated if every subject has two or more runs, else classic]",
+    type=click.Choice(
+        ["crossvalidated", "split-half", "classic", "bayesian", "group-bayesian", "deep"]
+    ),
+    help="[default: crossvalidated if every subject has two or more runs, else split-half]",
 )
 @click.option(
     "--region", multiple=True, metavar="NAME", help="Use only this parcel of --atlas; repeatable."
@@ -77,13 +79,17 @@ def main(method: str | None, kind: str, target: str | None, permutations: int, s
     are, so shift them first; a run column may cut one long scan into its runs. Frames that a
     transform was fitted on are left out. Subjects need not be aligned.
 
-    Where regressors overlap, noise gives the classic estimate a structure of its own.
-    crossvalidated multiplies patterns from different runs, which removes that; a variance can then
-    fall below zero, and its correlations are n/a. bayesian models the noise, and needs only one
-    run. group-bayesian gives the group one covariance. deep regresses a network's output.
+    crossvalidated multiplies patterns from different runs, so that noise adds nothing; a variance
+    can then fall below zero, and its correlations are n/a. split-half does so with the halves of a
+    lone run. classic is the covariance of least-squares patterns, noise included; it is the default
+    only for a lone run that cannot be halved and whose conditions do not overlap. bayesian models
+    the noise. group-bayesian gives the group one covariance. deep regresses a network's output.
 
-    With --target the table compares two groups by permuting subjects. Each pair's p is corrected
-    for all pairs. The last row, all, tests the root mean square of the differences.
+    With --target the table compares two groups, which may differ in size and in noise. difference
+    is by --method. p tests unbiased_difference, which is always from independent runs or halves,
+    by permuting Welch's t over subjects. Each pair's p is corrected for all pairs. The last row,
+    all, has the root mean square of the differences, and tests them together. Covariances of
+    z-scored data are compared as shares of the group's mean variance; with --no-zscore, as they are.
     """
     from functools import partial
 
@@ -92,6 +98,7 @@ def main(method: str | None, kind: str, target: str | None, permutations: int, s
     from hatools.evaluate.resampling import Resampling
     from hatools.io.atlas_file import read_atlas
     from hatools.io.labels import DesignFiles
+    from hatools.rsa.comparison import comparison
     from hatools.rsa.design import from_labels, subjects_runs
     from hatools.rsa.similarity import correlation_of, similarity
 
@@ -112,12 +119,12 @@ def main(method: str | None, kind: str, target: str | None, permutations: int, s
         cohort = subjects_runs(
             outputs.read_inputs(), designer, option["drift"], option["zscore"], region
         )
-        found = similarity(cohort, method, seed)
+        found = similarity(cohort, method, seed, compared=bool(tables))
         outputs.protect(source.files)
         behavior = tables.for_subjects(found.subjects) if tables else None
+        groups = found.groups(behavior)
         if behavior:
-            outputs.table(found.comparison(behavior, kind, Resampling(permutations, seed)))
-        groups = found.groups(behavior) if not behavior or format or "similarity" in outputs else {}
+            outputs.table(comparison(found, groups, behavior, kind, Resampling(permutations, seed)))
         outputs.table(found.rows(groups), "similarity" if behavior else "output")
         if format:
             from hatools.report.patterns import similarity_figure

@@ -18,6 +18,12 @@ from hatools.standardize import shift, zscored
 
 _STEPS_A_FRAME = 20
 _RESPONSE_SECONDS = 32
+# Frames that hold less of a response's height than this have only its first rise or its tail.
+_LEAST_OF_PEAK = 0.25
+# Each half of a run must hold this share of every regressor's sum of squares.
+_LEAST_IN_A_HALF = 0.1
+# Drifts or other conditions may multiply the variance of a pattern's noise by this, and no more.
+_MOST_INFLATION_BY_DRIFT, _MOST_INFLATION = 100, 10_000
 
 
 class Design(NamedTuple):
@@ -25,6 +31,8 @@ class Design(NamedTuple):
 
     regressors: dict[str, np.ndarray]
     runs: np.ndarray | None = None
+    peaks: dict[str, float] | None = None
+    """Each convolved regressor's height, had no frames been left out."""
 
 
 Designer = Callable[[Scan], Design]
@@ -38,6 +46,7 @@ class Run:
     regressors: dict[str, np.ndarray]
     nuisance: np.ndarray
     numbers: np.ndarray
+    zscored: bool = True
 
     def design(self, conditions: Sequence[str]) -> np.ndarray:
         """Frames x conditions, with zeros for those that the run lacks."""
@@ -47,6 +56,63 @@ class Run:
     def cleaned(self, matrix: np.ndarray) -> np.ndarray:
         basis = np.linalg.qr(self.nuisance)[0].astype(matrix.dtype)
         return (matrix.T - matrix.T @ basis @ basis.T).T
+
+    @property
+    def overlapping(self) -> bool:
+        """Whether any frame belongs to two conditions."""
+        return bool((np.count_nonzero(self.design(list(self.regressors)), axis=1) > 1).any())
+
+    def middle(self) -> int | None:
+        """The cut that shares every condition most evenly, if it leaves enough of each."""
+        energy = np.cumsum(self.design(list(self.regressors)) ** 2, axis=0)
+        weakest = (np.minimum(energy, energy[-1] - energy) / energy[-1]).min(axis=1)
+        best = np.flatnonzero(weakest == weakest.max())
+        return int(best[len(best) // 2]) + 1 if weakest.max() >= _LEAST_IN_A_HALF else None
+
+    def halves(self) -> list["Run"]:
+        if (middle := self.middle()) is None:
+            raise HatoolsError(
+                "its one run cannot be cut into halves that each have every condition, so noise "
+                "would bias the estimate. Give a second run or, without --target, --method bayesian."
+            )
+        halves = [
+            replace(
+                self,
+                values=self.values[rows],
+                regressors={name: values[rows] for name, values in self.regressors.items()},
+                nuisance=_drifts(self.numbers[rows], self.nuisance.shape[1] - 1),
+                numbers=self.numbers[rows],
+            )
+            for rows in (slice(middle), slice(middle, None))
+        ]
+        for half in halves:
+            half.require_estimable("half of its one run")
+        return halves
+
+    def require_estimable(self, name: str) -> None:
+        """Refuse a design whose patterns would be mostly amplified noise, or rounding error."""
+        design, order = self.design(list(self.regressors)), self.nuisance.shape[1] - 1
+        frames, conditions = design.shape
+        basis, sizes, _ = np.linalg.svd(design / np.linalg.norm(design, axis=0), False)
+        if frames < conditions or sizes[-1] ** 2 < 1 / _MOST_INFLATION:
+            raise HatoolsError(
+                f"{name}: its {frames} frames cannot tell {conditions} conditions apart, as some "
+                "regressors are nearly sums of the others. Use more frames, or fewer conditions."
+            )
+        # The mean is let off: where it is a sum of the conditions, patterns are about their mean.
+        basis, sizes, _ = np.linalg.svd(basis - basis.mean(axis=0), False)
+        left = np.linalg.svdvals(self.cleaned(basis[:, sizes > 1e-6]))
+        if order and (
+            frames < 2 * (order + 1) or left.min(initial=1) ** 2 < 1 / _MOST_INFLATION_BY_DRIFT
+        ):
+            raise HatoolsError(
+                f"{name}: a drift of order {order} leaves too few degrees of freedom for "
+                f"{conditions} conditions in {frames} frames. Use a lower --drift, or more frames."
+            )
+
+
+def _drifts(numbers: np.ndarray, order: int) -> np.ndarray:
+    return np.polynomial.legendre.legvander(np.interp(numbers, numbers[[0, -1]], [-1, 1]), order)
 
 
 def conditions_of(runs: Iterable[Run]) -> tuple[str, ...]:
@@ -64,8 +130,12 @@ def from_labels(labeller: Labeller) -> Designer:
         by_name: dict[str, list[Event]] = {}
         for event in labels.events:
             by_name.setdefault(event.name, []).append(event)
-        numbers = scan.frames.numbers
-        return Design({n: convolved(own, numbers, labels.step) for n, own in by_name.items()})
+        frames = np.arange(scan.frames.length + _RESPONSE_SECONDS / labels.step)
+        whole = {name: convolved(own, frames, labels.step) for name, own in by_name.items()}
+        return Design(
+            {name: values[scan.frames.numbers] for name, values in whole.items()},
+            peaks={name: values.max() for name, values in whole.items()},
+        )
 
     return design
 
@@ -130,18 +200,23 @@ def _runs(
     tally("frames left out because a transform was fitted on them", int((~fresh).sum()), str(scan))
     if not fresh.any():
         return
-    regressors, parts = designer(scan)
+    regressors, parts, peaks = designer(scan)
     parts = np.zeros(len(fresh)) if parts is None else parts
     series = scan.load().T
     for part in np.unique(parts[fresh]):
         rows = np.flatnonzero(fresh & (parts == part))
-        own = {name: values[rows] for name, values in regressors.items() if values[rows].any()}
+        own = {
+            name: values[rows]
+            for name, values in regressors.items()
+            if np.abs(values[rows]).max() > _LEAST_OF_PEAK * (peaks[name] if peaks else 0)
+        }
         if own:
             values = series if len(rows) == len(fresh) else series.take(rows, axis=1)
             values = zscored(values, columns)[0] if zscore else _shifted(values[columns])
             numbers = scan.frames.numbers[rows]
-            time = np.interp(numbers, numbers[[0, -1]], [-1, 1])
-            yield Run(values.T, own, np.polynomial.legendre.legvander(time, drift), numbers)
+            run = Run(values.T, own, _drifts(numbers, drift), numbers, zscore or scan.zscored)
+            run.require_estimable(str(scan))
+            yield run
 
 
 def _shifted(series: np.ndarray) -> np.ndarray:

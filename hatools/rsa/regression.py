@@ -1,11 +1,15 @@
-"""Covariances of regression estimates: the classic one, and the one across runs."""
+"""Covariances of regression estimates: the classic one, and those across runs or halves."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from hatools.errors import HatoolsError
 from hatools.rsa.design import Run
+
+# With fewer degrees of freedom, the inverse of an estimated variance is too erratic a weight.
+_FEWEST_FOR_NOISE = 10
 
 
 def stacked(runs: Sequence[Run], conditions: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
@@ -44,7 +48,7 @@ def classic(runs: Sequence[Run], conditions: Sequence[str], seed: int) -> np.nda
 def crossvalidated(runs: Sequence[Run], conditions: Sequence[str], seed: int) -> np.ndarray:
     """The mean product of patterns from different runs, whose noises are independent."""
     if len(runs) < 2:
-        raise HatoolsError("it has one run, and --method crossvalidated needs two. Use bayesian")
+        raise HatoolsError("it has one run, and --method crossvalidated needs two. Use split-half.")
     total, within = np.zeros((len(conditions), runs[0].values.shape[1])), np.zeros(())
     for run in runs:
         own = _fitted([run], conditions)
@@ -53,3 +57,28 @@ def crossvalidated(runs: Sequence[Run], conditions: Sequence[str], seed: int) ->
     present = np.array([[name in run.regressors for name in conditions] for run in runs], float)
     pairs = np.outer(present.sum(axis=0), present.sum(axis=0)) - present.T @ present
     return (total @ total.T - within) / np.where(pairs > 0, pairs * total.shape[1], np.nan)
+
+
+def split_half(runs: Sequence[Run], conditions: Sequence[str], seed: int) -> np.ndarray:
+    """As `crossvalidated`, where the halves of a lone run stand for two."""
+    return crossvalidated(runs if len(runs) > 1 else runs[0].halves(), conditions, seed)
+
+
+def unbiased(runs: Sequence[Run], conditions: Sequence[str], seed: int) -> np.ndarray:
+    """`split_half`, with z-scored columns in units of their noise.
+
+    Z-scoring shrinks the columns that respond most, and more so where there is little noise. That
+    bends a quiet subject's matrix away from a noisy one's.
+    """
+    return split_half([_by_noise(run) if run.zscored else run for run in runs], conditions, seed)
+
+
+def _by_noise(run: Run) -> Run:
+    model = np.hstack([run.design(list(run.regressors)), run.nuisance])
+    if len(model) - model.shape[1] < _FEWEST_FOR_NOISE:
+        return run
+    left = run.values - model.astype(np.float32) @ patterns(model, run.values)
+    noise = np.sqrt(np.einsum("fc,fc->c", left, left) / len(left))
+    # A column with next to no noise would otherwise outweigh all the rest.
+    typical = np.median(noise) or 1
+    return replace(run, values=run.values * (typical / noise.clip(typical / 10)))

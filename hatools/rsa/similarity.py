@@ -1,20 +1,17 @@
-"""The similarity of conditions for each subject and for groups, and the test between two groups."""
+"""The similarity of conditions for each subject and for groups."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import combinations
 
 import numpy as np
 
-from hatools.errors import HatoolsError
-from hatools.evaluate.resampling import Resampling, p_value
+from hatools.errors import HatoolsError, require_choice
 from hatools.labels import classes_in
 from hatools.notices import log, progress
-from hatools.predict.folds import permutations
 from hatools.resources import require_memory
 from hatools.rsa.bayesian import Subject, bayesian, shared_covariance
 from hatools.rsa.design import Run, conditions_of
-from hatools.rsa.regression import classic, crossvalidated
+from hatools.rsa.regression import classic, crossvalidated, split_half, unbiased
 from hatools.traits import Behavior, Row
 
 EVERYONE = "group"
@@ -28,6 +25,7 @@ def _deep(runs: Sequence[Run], conditions: Sequence[str], seed: int) -> np.ndarr
 
 ESTIMATORS: dict[str, Callable[[Sequence[Run], Sequence[str], int], np.ndarray]] = {
     "crossvalidated": crossvalidated,
+    "split-half": split_half,
     "classic": classic,
     "bayesian": bayesian,
     "group-bayesian": bayesian,
@@ -42,6 +40,13 @@ def correlation_of(covariance: np.ndarray) -> np.ndarray:
     return (covariance / spreads[..., None] / spreads[..., None, :]).clip(-1, 1)
 
 
+def mean_of(values: np.ndarray) -> np.ndarray:
+    """Over the first axis, of the values that are not missing."""
+    present = np.isfinite(values)
+    counts = present.sum(axis=0)
+    return np.where(present, values, 0).sum(axis=0) / np.where(counts, counts, np.nan)
+
+
 @dataclass(frozen=True, eq=False)
 class Similarity:
     """`covariances` is subjects x conditions x conditions, NaN where a subject lacks one."""
@@ -50,12 +55,15 @@ class Similarity:
     subjects: list[str]
     conditions: tuple[str, ...]
     covariances: np.ndarray
+    unbiased: np.ndarray
+    """The same from independent runs or halves, if the subjects are to be compared."""
+    zscored: bool
     runs: list[list[Run]]
     """Kept only for the group model."""
 
     def of_group(self, members: np.ndarray) -> np.ndarray:
         if self.method != "group-bayesian":
-            return np.ma.masked_invalid(self.covariances[members]).mean(axis=0).filled(np.nan)
+            return mean_of(self.covariances[members])
         chosen = [self.runs[number] for number in np.flatnonzero(members)]
         known = conditions_of(run for runs in chosen for run in runs)
         shared = shared_covariance([Subject(runs, known) for runs in chosen])
@@ -87,47 +95,6 @@ class Similarity:
             for b, second in enumerate(self.conditions)
         ]
 
-    def comparison(self, behavior: Behavior, kind: str, resampling: Resampling) -> list[Row]:
-        """Whether two groups' mean matrices differ: in each pair, corrected for all, and as a whole."""
-        target = behavior.two_classes()
-        known = np.flatnonzero(np.isfinite(target.values))
-        matrices = correlation_of(self.covariances) if kind == "correlation" else self.covariances
-        pairs = list(combinations(range(len(self.conditions)), 2))
-        pairs += [(n, n) for n in range(len(self.conditions))] * (kind == "covariance")
-        values = np.ma.masked_invalid([matrices[known, a, b] for a, b in pairs]).T
-        second = target.values[known] == 1
-        groups = known if behavior.groups is None else behavior.groups[known]
-        orders = permutations(groups, resampling.permutations, resampling.generator())
-        sides = np.vstack([second, second[orders].T])
-        # A missing entry counts as everyone's mean, which favours neither group.
-        centred = (values - values.mean(axis=0)).filled(0)
-        changes = np.where(sides, 1 / second.sum(), -1 / (~second).sum()) @ centred
-        scores = np.abs(changes) / np.maximum(centred.std(axis=0), 1e-30)
-        means = [values[side].mean(axis=0).filled(np.nan) for side in (~second, second)]
-        names, largest = (
-            [f"{target.name}={name}" for name in target.classes],
-            scores[1:].max(axis=1),
-        )
-        distances = np.sqrt((changes**2).mean(axis=1))
-
-        def row(pair: Sequence[str], both: Sequence[float], change: float, p: float) -> Row:
-            head = {"first": pair[0], "second": pair[1], **dict(zip(names, both, strict=True))}
-            return {**head, "difference": float(change), "p": p}
-
-        rows = [
-            row(
-                [self.conditions[n] for n in pair],
-                [float(a), float(b)],
-                b - a,
-                p_value(score, largest),
-            )
-            for pair, a, b, score in zip(pairs, means[0], means[1], scores[0], strict=True)
-        ]
-        return [
-            *rows,
-            row(["all"] * 2, [np.nan] * 2, distances[0], p_value(distances[0], distances[1:])),
-        ]
-
 
 def _placed(matrix: np.ndarray, own: Sequence[str], conditions: Sequence[str]) -> np.ndarray:
     result, places = np.full((len(conditions),) * 2, np.nan), list(map(conditions.index, own))
@@ -136,31 +103,50 @@ def _placed(matrix: np.ndarray, own: Sequence[str], conditions: Sequence[str]) -
 
 
 def similarity(
-    cohort: Iterable[tuple[str, list[Run]]], method: str | None, seed: int = 0
+    cohort: Iterable[tuple[str, list[Run]]],
+    method: str | None,
+    seed: int = 0,
+    compared: bool = False,
 ) -> Similarity:
-    """With no `method`: across runs if every subject has two or more, and else classic."""
+    """With no `method`: across runs, or else across halves, or else classic if that is safe."""
+    require_choice("method", method or "crossvalidated", ESTIMATORS)
     found: dict[str, tuple[tuple[str, ...], dict[str, np.ndarray]]] = {}
     kept: list[list[Run]] = []
+    halved = zscored = False
     for subject, runs in progress(cohort, "Subjects"):
         own = conditions_of(runs)
-        methods = [method] if method else ["classic", *["crossvalidated"] * (len(runs) > 1)]
+        halved, zscored = halved or len(runs) < 2, zscored or runs[0].zscored
         try:
-            found[subject] = own, {name: ESTIMATORS[name](runs, own, seed) for name in methods}
+            estimates = {"unbiased": unbiased(runs, own, seed)} if compared else {}
+            for name in [method] if method else _defaults(runs):
+                estimates[name] = ESTIMATORS[name](runs, own, seed)
+            found[subject] = own, estimates
         except HatoolsError as error:
-            raise HatoolsError(f"subject {subject}: {error}.") from None
+            raise HatoolsError(f"subject {subject}: {error}") from None
         if method == "group-bayesian":
             kept.append(runs)
             size = sum(run.values.size for runs in kept for run in runs)
             require_memory(
                 12 * size, "holding every subject for the group model", "Use a --region."
             )
-    if method is None:
-        across = all("crossvalidated" in matrices for _, matrices in found.values())
-        method = "crossvalidated" if across else "classic"
-        if not across:
-            log.warning(
-                "with one run the classic estimate is used, which the design can bias. See --method bayesian"
-            )
     conditions = classes_in(np.array(own, object) for own, _ in found.values())
-    covariances = [_placed(matrices[method], own, conditions) for own, matrices in found.values()]
-    return Similarity(method, list(found), conditions, np.array(covariances), kept)
+
+    def gathered(name: str) -> np.ndarray:
+        return np.array([_placed(each[name], own, conditions) for own, each in found.values()])
+
+    if method is None and not all("split-half" in each for _, each in found.values()):
+        log.info("some conditions come only once, so the classic estimate is used")
+        method = "classic"
+    elif method is None and halved:
+        log.info("a lone run is cut in halves, since noise would bias its classic estimate")
+    covariances = gathered(method or "split-half")
+    tested = gathered("unbiased") if compared else covariances[:0]
+    method = method or ("split-half" if halved else "crossvalidated")
+    return Similarity(method, list(found), conditions, covariances, tested, zscored, kept)
+
+
+def _defaults(runs: Sequence[Run]) -> Sequence[str]:
+    """The estimates to make for one subject, before it is known what runs the others have."""
+    if any(run.overlapping for run in runs):
+        return ["split-half"]
+    return ["classic", *["split-half"] * (len(runs) > 1 or runs[0].middle() is not None)]

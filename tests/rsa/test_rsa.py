@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from scipy import signal, stats
-from support import fails, run, table, zscore
+from support import fails, table, zscore
 
 from hatools import api
 from hatools.labels import Event
@@ -172,13 +172,25 @@ def test_two_groups_differ_where_they_were_made_to_and_shuffled_ones_do_not():
         < matrix(table("cat s.tsv"), "real=a")[0, 2]
     )
     assert Path("p.png").read_bytes()[1:4] == b"PNG"
-    assert min(row["p"] for row in rsa("--behavior b.csv --target mixed")) > 0.05
+    mixed = {(r["first"], r["second"]): r["p"] for r in rsa("--behavior b.csv --target mixed")}
+    assert mixed["c0", "c2"] > 0.5
     assert len(api.rsa(api.read(Path().glob("s1_*.npy")), events="events.tsv", step=2)) == 2 * 36
+
+
+def test_one_run_is_not_misled_by_its_design():
+    for number in range(6):
+        save_subject(f"s{number}", PLANTED, number, runs=1, signal_size=2)
+    rows = rsa()
+    assert rows[0]["method"] == "split-half"
+    errors = [np.abs(matrix(r) - PLANTED)[UPPER].mean() for r in (rows, rsa("--method classic"))]
+    assert errors[0] < min(0.1, errors[1] / 2), errors
+    fails("ha-rsa --events events.tsv --tr 2 *.npy --frames 0:20", "halves", "--method bayesian")
+    with pytest.raises(api.HatoolsError, match="no method 'Classic'"):
+        api.rsa(api.read("s0_run-1.npy"), events="events.tsv", step=2, method="Classic")
 
 
 def test_mistakes():
     save_subject("s1", PLANTED, runs=1)
-    assert "classic" in run("ha-rsa --events events.tsv --tr 2 *.npy").stderr
     fails(
         "ha-rsa --events events.tsv --tr 2 --method crossvalidated *.npy", "subject s1", "one run"
     )
