@@ -12,7 +12,10 @@ from hatools.parallel import for_each
 from hatools.scan import Frames, Scan
 from hatools.standardize import cache_blocks, centre
 
-_FEWEST_FREE_FRAMES = 3
+# A regression must leave this many degrees of freedom. Then noise correlates at about 0.25, and a
+# second cleaning, which takes up to about half of them, still leaves enough for a connectome.
+_FEWEST_DEGREES = 15
+_FEWEST_FRAMES = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,10 +38,14 @@ def clean(scans: Iterable[Scan], nuisance_of: Callable[[Scan], Nuisance]) -> Ite
         kept = replace(scan.keeping(keep), sources=(*scan.sources, *nuisance.sources))
         regressors = nuisance.regressors[kept.frames.numbers]
         basis = _basis(regressors, kept, nuisance)
-        if len(regressors) - basis.shape[1] < _FEWEST_FREE_FRAMES:
+        frames, fitted = basis.shape
+        if frames < _FEWEST_FRAMES:
+            raise HatoolsError(f"{scan}: only {frames} frames remain. Leave the run out.")
+        if fitted and frames - fitted - 1 < _FEWEST_DEGREES:
             raise HatoolsError(
-                f"{scan}: {len(regressors)} frames remain after censoring, too few for "
-                f"{regressors.shape[1]} confounds. Leave the run out, or use fewer --columns."
+                f"{scan}: {frames} frames, less the mean and {regressors.shape[1]} confounds, "
+                f"leave {max(frames - fitted - 1, 0)} degrees of freedom, and {_FEWEST_DEGREES} "
+                "are needed. Leave the run out, or use fewer --columns."
             )
         yield replace(kept, load=partial(_residuals, kept, basis)) if regressors.size else kept
 

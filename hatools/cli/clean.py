@@ -63,7 +63,7 @@ def main(
     A PATTERN is a path in which {subject} and {run} stand for the scan's names, {dir} for its
     file's folder, and * for any text. The regression includes the mean and uses only the frames
     kept. Those keep their original numbers, so later commands pair the right frames across
-    subjects. Nothing is filtered or interpolated.
+    subjects. Nothing is filtered or interpolated. The regression must leave 15 degrees of freedom.
 
     --censor drops frames flagged 1 in XCP-D's outliers.tsv, in fMRIPrep's motion_outlier and
     non_steady_state_outlier columns or in a column called drop, and those flagged 0 in one called

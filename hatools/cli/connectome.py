@@ -36,8 +36,9 @@ from hatools.cli.tool import tool
 def main(kind: str, fisher_z: bool) -> None:
     """Compute each run's connectivity between its columns.
 
-    A constant or missing parcel has NaN edges. Partial correlation needs more frames than
-    parcels. The limit is 20,000 columns, so parcellate dense data first.
+    A constant or missing parcel has NaN edges. A run needs 8 degrees of freedom beyond what
+    cleaning took, and for partial correlation one more for each other parcel. The limit is 20,000
+    columns, so parcellate dense data first.
     """
     from hatools.connectome.connectivity import connectomes
 

@@ -6,13 +6,20 @@ from functools import partial
 
 import numpy as np
 
-from hatools.errors import HatoolsError, UsageError
+from hatools.errors import HatoolsError, UsageError, require_choice
 from hatools.notices import tally
 from hatools.resources import size_text
 from hatools.scan import Scan
 from hatools.standardize import centre
 
+KINDS = ("correlation", "partial", "covariance")
 MOST_COLUMNS = 20_000
+# With fewer degrees of freedom, pure noise correlates at over 0.35 (root mean square).
+_FEWEST_DEGREES = 8
+# So many columns are never that closely bound to each other unless frames are lacking.
+_MANY_COLUMNS = 20
+# An eigenvalue this far below the largest is the rounding of stored values.
+_ROUNDING = 1e-8
 # Workbench's bound, which keeps the z of a perfect correlation finite.
 _LARGEST_R = 0.999999
 
@@ -21,8 +28,13 @@ def connectomes(
     scans: Iterable[Scan], kind: str = "correlation", fisher_z: bool = False
 ) -> Iterator[Scan]:
     """Each scan's columns x columns matrix. A dead column's row and column are NaN."""
+    require_choice("kind", kind, KINDS)
     if fisher_z and kind == "covariance":
         raise UsageError("--fisher-z is for correlations, not for --kind covariance.")
+    return _connectomes(scans, kind, fisher_z)
+
+
+def _connectomes(scans: Iterable[Scan], kind: str, fisher_z: bool) -> Iterator[Scan]:
     for scan in scans:
         scan.require("series")
         frames, columns = scan.shape
@@ -32,8 +44,11 @@ def connectomes(
                 f"{size_text(4 * columns**2)}; the limit is {MOST_COLUMNS:,} columns. "
                 "Pipe the data through ha-parcellate first."
             )
-        if frames < 2:
-            raise HatoolsError(f"{scan}: has one frame, and a connectome needs two or more.")
+        if frames <= _FEWEST_DEGREES:
+            raise HatoolsError(
+                f"{scan}: has {frames} frame{'s' * (frames > 1)}, and a connectome needs "
+                f"{_FEWEST_DEGREES + 1} or more, or noise would correlate strongly."
+            )
         load = partial(_connectome, scan, kind, fisher_z)
         yield replace(scan, kind="connectome", load=load, measure=kind, fisher_z=fisher_z)
 
@@ -58,6 +73,7 @@ def _connectome(scan: Scan, kind: str, fisher_z: bool) -> np.ndarray:
             "missing, drop them with ha-clean --censor."
         )
     tally("constant or missing columns given NaN edges", int((~live).sum()), str(scan))
+    _require_freedom(series, scale, scan)
     if kind == "covariance":
         matrix = series @ series.T / (frames - 1)
     else:
@@ -70,13 +86,38 @@ def _connectome(scan: Scan, kind: str, fisher_z: bool) -> np.ndarray:
     return (to_fisher_z(matrix) if fisher_z else matrix).astype(np.float32)
 
 
-def _partial(correlation: np.ndarray, scan: Scan) -> np.ndarray:
-    values, vectors = np.linalg.eigh(correlation)
-    if len(values) and values[0] < 1e-12 * values[-1]:
+def _require_freedom(series: np.ndarray, scale: np.ndarray, scan: Scan) -> None:
+    """Refuse series that a regression, ours or another tool's, left with too few dimensions."""
+    live = np.flatnonzero(scale)
+    if len(live) < _MANY_COLUMNS:
+        return
+    spread = live[:: len(live) // _MANY_COLUMNS]
+    sample = series[spread] * scale[spread, None]
+    values = np.linalg.eigvalsh(sample @ sample.T)
+    if (rank := int((values > _ROUNDING * values[-1]).sum())) < _FEWEST_DEGREES:
         raise HatoolsError(
-            f"{scan}: partial correlation is undefined, as its {len(values)} columns are not "
-            f"independent over {len(scan.frames)} frames. Use more frames or fewer parcels."
+            f"{scan}: its {len(scan.frames)} frames have only {rank} degrees of freedom left, and "
+            f"a connectome needs {_FEWEST_DEGREES}. Regress fewer confounds, or leave the run out."
         )
+
+
+def _partial(correlation: np.ndarray, scan: Scan) -> np.ndarray:
+    frames, columns = len(scan.frames), len(correlation)
+    refusal = HatoolsError(
+        f"{scan}: its {frames} frames, less any confounds regressed, leave too few degrees of "
+        f"freedom for the partial correlation of {columns} columns, or those are not independent. "
+        "Use more frames, fewer parcels, or --kind correlation."
+    )
+    values, vectors = np.linalg.eigh(correlation)
+    # The mean takes one degree, and each other column one.
+    if frames - 1 - (columns - 2) < _FEWEST_DEGREES or values[0] < _ROUNDING * values[-1]:
+        raise refusal
     root = vectors / np.sqrt(values)
     root /= np.linalg.norm(root, axis=1, keepdims=True)
-    return -(root @ root.T)
+    matrix = -(root @ root.T)
+    # What cleaning took shows only in the result, whose mean square is one over the degrees left.
+    if columns >= _MANY_COLUMNS and frames < 4 * columns:
+        mean_square = (np.vdot(matrix, matrix) - columns) / (columns * (columns - 1))
+        if mean_square > 1 / _FEWEST_DEGREES:
+            raise refusal
+    return matrix
