@@ -6,12 +6,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hatools.align.algebra import Rows
+from hatools.errors import require_choice
+from hatools.evaluate.resampling import jackknife_margin
 from hatools.notices import log
 from hatools.reconstruct.scores import correlations, scores
 from hatools.reconstruct.trials import Trials
 from hatools.traits import Row
 
 BASELINE = "mean-image"
+MODELS = ("ridge", "tigan")
 _PENALTIES = 10.0 ** np.arange(-3, 3.1, 0.25)
 
 Reconstructor = Callable[[np.ndarray], np.ndarray]
@@ -20,11 +23,15 @@ Reconstructor = Callable[[np.ndarray], np.ndarray]
 
 @dataclass(frozen=True)
 class Choices:
-    models: Sequence[str] = ("ridge", "tigan")
+    models: Sequence[str] = MODELS
     epochs: int = 300
     device: str = "cpu"
     seed: int = 0
     shuffle: bool = False
+
+    def __post_init__(self) -> None:
+        for model in self.models:
+            require_choice("model", model, MODELS)
 
 
 def ridge(trials: Trials) -> Reconstructor:
@@ -78,8 +85,15 @@ def reconstruct(
     )
     log.info("on held-out training trials: ridge %.3f, tigan %.3f", linear.mean(), deep.mean())
     # The network was stopped where it did best on these trials, so it must win clearly.
-    margin = 2 * (deep - linear).std() / np.sqrt(len(watched))
-    return found, "tigan" if (deep - linear).mean() > margin else "ridge"
+    return found, "tigan" if wins_clearly(deep - linear, watched.identities) else "ridge"
+
+
+def wins_clearly(gains: np.ndarray, identities: np.ndarray) -> bool:
+    """Whether a 95% interval of the mean gain is above zero. Trials of one image count as one."""
+    _, image = np.unique(identities, return_inverse=True)
+    by_image = np.bincount(image, gains) / np.bincount(image)
+    left_out = (by_image.sum() - by_image) / max(len(by_image) - 1, 1)
+    return bool(by_image.mean() > jackknife_margin(left_out))
 
 
 def score_rows(subject: str, found: dict[str, np.ndarray], chosen: str, test: Trials) -> list[Row]:
