@@ -35,7 +35,7 @@ CURVES ?= $(filter procrustes regularized srm gcca,$(METHODS))
 
 # A changed setting redoes the fits.
 SETTINGS := $(OUT)/settings.txt
-$(file >$(SETTINGS).new,$(realpath $(SCANS)) $(TRAIN) $(TEST) $(FIT_OPTIONS) $(SEARCHLIGHT) $(READ_OPTIONS) $(LABELLING))
+$(shell echo "$$(readlink $(IN))" $(SCANS) '$(TRAIN)' '$(TEST)' $(FIT_OPTIONS) $(SEARCHLIGHT) $(READ_OPTIONS) $(LABELLING) >$(SETTINGS).new)
 $(shell cmp -s $(SETTINGS).new $(SETTINGS) && rm $(SETTINGS).new || mv $(SETTINGS).new $(SETTINGS))
 
 # A score's file is METHOD.tsv, METHOD+columns+N.tsv or METHOD+frames+N.tsv.
