@@ -47,7 +47,7 @@ def test_noise_alone_is_a_finding_one_time_in_twenty(runs, signal):
     scans = cohort(rng, [1] * 900 + [1.5] * 300, runs, signal)
     everyone = similarity(subjects_runs(scans, lambda _: Design(REGRESSORS)), None, compared=True)
     findings = []
-    for draw in range(300):
+    for draw in range(1000):
         drawn = everyone.unbiased[
             np.r_[rng.choice(900, 24, False), 900 + rng.choice(300, 8, False)]
         ]
@@ -55,8 +55,8 @@ def test_noise_alone_is_a_finding_one_time_in_twenty(runs, signal):
         for kind in ("correlation", "covariance"):
             *pairs, whole = (row["p"] for row in compare(found, np.arange(32) >= 24, kind, draw))
             findings.append([min(pairs) <= 0.05, whole <= 0.05])
-    rates = np.reshape(findings, (300, 4)).mean(axis=0)
-    assert rates.min() > 0.015 and rates.max() < 0.1, rates
+    rates = np.reshape(findings, (1000, 4)).mean(axis=0)
+    assert rates.min() > 0.02 and rates.max() < 0.08, rates
 
 
 def test_no_method_takes_noise_for_a_difference():
