@@ -18,17 +18,15 @@ from hatools.align.job import Job, Travelling, Workers
 from hatools.align.methods import METHODS
 from hatools.align.methods.base import Components
 from hatools.align.plan import own_plan, plan_digest
+from hatools.align.probes import Probe, probes_of
 from hatools.align.scratch import Scratch
 from hatools.align.template import GroupSum, Subject
-from hatools.align.timelock import JOINING_THRESHOLD, TimeLocking, probe_of
+from hatools.align.timelock import PANEL, Probes, TimeLocking
 from hatools.notices import progress
 from hatools.scan import Scan, Stretch, require_same_step
 from hatools.space.layout import Space, digest
 from hatools.space.matching import matching
 from hatools.transform import Arrays, FitSettings, Plan
-
-# Enough to tell a film from rest, and few enough to refuse before the long work.
-_TIME_LOCKING_SUBJECTS = 8
 
 
 class Member(NamedTuple):
@@ -43,7 +41,7 @@ class Member(NamedTuple):
 
     def stored(self, scratch: Scratch) -> Arrays:
         arrays = scratch.load(f"{self.key}.subject")
-        return {name: array for name, array in arrays.items() if name not in ("sample", "probe")}
+        return {name: array for name, array in arrays.items() if name != "sample"}
 
 
 class Runs(NamedTuple):
@@ -106,7 +104,7 @@ class Reading(Travelling):
         arrays["sample"] = np.array(
             [digest(features.values[:: 1 + len(features.values) // 400])], "S"
         )
-        return arrays | ({"probe": probe_of(features.values)} if runs.probed else {})
+        return arrays
 
 
 def first_sum(keys: Sequence[str]) -> str:
@@ -114,14 +112,18 @@ def first_sum(keys: Sequence[str]) -> str:
     return f"{keys[0]}.sum-{digest(*keys)}"
 
 
-def _read(reading: Reading, scratch: Scratch, part: Iterable[Runs]) -> Iterator[tuple[str, Arrays]]:
+def _read(reading: Reading, scratch: Scratch, part: Iterable[Runs]) -> Iterator[tuple[str, str]]:
+    """Each subject's key and sample."""
     # Summing now saves reading the features back. It is skipped where the part was begun before.
     summing = not (reading.store or issubclass(reading.method, Components))
     group, keys = None, []
     for runs in part:
         features = cache(partial(reading.features, runs.scans))
-        key = runs.key or digest(reading.identity, runs.probed, *_content(runs.scans, features()))
+        key = runs.key or digest(reading.identity, *_content(runs.scans, features()))
         keys.append(key)
+        if runs.probed and not scratch.has(f"{key}.probes"):
+            probes = probes_of(features().values, reading.stretches)
+            scratch.save(f"{key}.probes", _as_arrays(probes))
         if scratch.has(f"{key}.subject"):
             summing = False
         else:
@@ -130,11 +132,19 @@ def _read(reading: Reading, scratch: Scratch, part: Iterable[Runs]) -> Iterator[
             group = group or GroupSum(features().values.shape, CPU)
             group.add(Subject(features(), CPU), None)
         del features
-        notes = scratch.load(f"{key}.subject")
-        yield key, {name: np.array(notes[name]) for name in ("sample", "probe") if name in notes}
-        del notes
+        yield key, scratch.load(f"{key}.subject")["sample"][0].decode()
     if summing and group:
         scratch.save(first_sum(keys), group.arrays())
+
+
+def _as_arrays(probes: Probes) -> Arrays:
+    arrays = {f"{run}/{n}": a for run, probe in probes.items() for n, a in probe._asdict().items()}
+    return arrays | {"runs": np.array(list(probes), int)}
+
+
+def _as_probes(arrays: Arrays) -> Probes:
+    runs = arrays["runs"].tolist()
+    return {run: Probe(*(arrays[f"{run}/{name}"] for name in Probe._fields)) for run in runs}
 
 
 def _content(scans: Sequence[Scan], features: Features) -> tuple[object, ...]:
@@ -151,7 +161,17 @@ class Intake:
         self.members: deque[Member] = deque()
         checked = self._checked(cohort)
         self.runs = list(checked) if isinstance(cohort, list) else checked
-        self.locking = TimeLocking(JOINING_THRESHOLD) if reading.locked_to else TimeLocking()
+
+    @cached_property
+    def locking(self) -> TimeLocking:
+        locked_to = self.reading.locked_to
+        return TimeLocking(self.reading.stretches, locked_to() if locked_to else None)
+
+    def _probed(self, number: int) -> bool:
+        """Even a forced fit probes a panel, if its template needs a summary for newcomers."""
+        reading = self.reading
+        summarised = issubclass(reading.method, Components) and not reading.locked_to
+        return reading.time_locked and (not self.job.force or (summarised and number < PANEL))
 
     @property
     def known(self) -> list[Member] | None:
@@ -167,43 +187,41 @@ class Intake:
             firsts = firsts or [scan.described() for scan in scans]
             for pair in zip(firsts, scans, strict=True) if reading.time_locked else ():
                 require_same_step(*pair)
-            probed, key = reading.time_locked and number < _TIME_LOCKING_SUBJECTS, None
+            key = None
             if job.stamp and isinstance(cohort, list):
                 described = [
                     (s.subject, s.run, s.frames, s.space.identity, job.stamp(s)) for s in scans
                 ]
-                key = digest(reading.identity, probed, described)
+                key = digest(reading.identity, described)
             own = None if plan is reading.plan else plan.space
             member = Member(scans[0].subject, tuple(s.stretch for s in scans), key or "", "", own)
             if job.labels:
                 labels, site = frame_labels(scans, job.labels)
                 member = member._replace(labels=labels, site=site)
             self.members.append(member)
-            yield Runs(scans, key, probed)
+            yield Runs(scans, key, self._probed(number))
 
     def read(self, name: str = "Reading subjects") -> list[Member]:
-        job, locking, total = self.job, self.locking, None
-        if self.reading.locked_to and self.reading.time_locked:
-            locking.add(probe_of(self.reading.locked_to()))
+        job, total = self.job, None
         if isinstance(self.runs, list):
             parts: Iterable[Iterable[Runs]] = job.parts(self.runs)
             total = len(self.runs)
         else:
             parts = _as_they_come(self.runs, job.workers.part_size(None))
         workers = job.workers if self.known else Workers()
-        members, tested = [], []
-        for key, notes in progress(
+        members: list[Member] = []
+        tested = self.reading.time_locked and not job.force
+        for key, sample in progress(
             workers.run(_read, self.reading, job.scratch, parts), name, total
         ):
-            member = self.members.popleft()
-            members.append(member._replace(key=key, sample=notes["sample"][0].decode()))
-            if "probe" in notes:
-                locking.add(notes["probe"])
-                tested.append(f"{member.subject} {member.training[0].run}".strip())
-                if len(tested) == _TIME_LOCKING_SUBJECTS and not job.force:
-                    locking.require(tested)
-        if locking.pairs and not job.force:
-            locking.require(tested)
+            member = self.members.popleft()._replace(key=key, sample=sample)
+            if self._probed(len(members)):
+                self.locking.add(member.subject, _as_probes(job.scratch.load(f"{key}.probes")))
+            members.append(member)
+            if tested and self.locking.hopeless:
+                self.locking.require()
+        if tested:
+            self.locking.require()
         job.scratch.flush()
         return members
 
