@@ -33,6 +33,9 @@ from hatools.cli.tool import given, refuse_idle, tool
 )
 @click.option("--by-subject", is_flag=True, help="Give a row for each subject and run.")
 @click.option(
+    "--force", is_flag=True, help="Score responses even if most of their agreement is drift."
+)
+@click.option(
     "--map",
     type=shared.SCAN_OUTPUT,
     metavar="FILE",
@@ -42,7 +45,7 @@ from hatools.cli.tool import given, refuse_idle, tool
 @map_options
 @shared.writes_table
 @shared.reads_series
-def main(features: str, window: int, by_subject: bool) -> None:
+def main(features: str, window: int, by_subject: bool, force: bool) -> None:
     """Measure how alike subjects are: inter-subject correlation, and matching.
 
     Each subject is compared with the mean of the others, run by run. Frames that a transform was
@@ -50,6 +53,9 @@ def main(features: str, window: int, by_subject: bool) -> None:
     share of segments that correlate best with the same segment of the others, overlapping ones
     aside. For connectivity, it is the share of columns whose profile correlates best with the same
     column's, within patches of 100. Smoothing raises isc and not matching, so read both.
+
+    Even rest agrees in its drift, its first frames and any frames that were filled with zeros. A
+    run is refused if those give most of the agreement.
 
     template says whether the scored subjects helped to build the template: in, out, or none if
     the data are unaligned.
@@ -63,14 +69,14 @@ def main(features: str, window: int, by_subject: bool) -> None:
     how = mapping(None)
     refuse_idle(
         (
-            given("window", "scheme", "radius", "atlas", "method"),
+            given("window", "force", "scheme", "radius", "atlas", "method"),
             features != "response",
             "--features response",
         )
     )
     with results(scans=["map"]) as outputs:
         scans = reloadable(outputs.read_inputs())
-        runs = agreement(list(how.held_out(scans)) if how else scans, features, window)
+        runs = agreement(list(how.held_out(scans)) if how else scans, features, window, force)
         outputs.table(
             [row for run in runs for row in (run.by_subject() if by_subject else [run.summary()])]
         )

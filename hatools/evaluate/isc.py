@@ -7,13 +7,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from math import ceil
+from numbers import Integral
 
 import numpy as np
 
 from hatools.align.features import Features, extract
 from hatools.align.plan import connectivity_targets
-from hatools.errors import HatoolsError, listing
+from hatools.errors import HatoolsError, UsageError, listing, require_choice
 from hatools.evaluate.design import require_one_space, template_membership, untrained_frames
+from hatools.evaluate.drift import SharedDrift
 from hatools.evaluate.regional import LocalModels, Mapping, regions_of, scores_by_region
 from hatools.names import natural_order
 from hatools.notices import log, progress
@@ -65,12 +67,16 @@ class Agreement:
 
 
 def agreement(
-    scans: Sequence[Scan], features: str = "response", window: int = 6
+    scans: Sequence[Scan], features: str = "response", window: int = 6, force: bool = False
 ) -> list[Agreement]:
     """Score each run, without the frames that any transform was fitted on.
 
-    Each scan is loaded twice, so that only one is in memory at a time.
+    Each scan is loaded twice, so that only one is in memory at a time. `force` scores responses
+    whose agreement is mostly drift.
     """
+    require_choice("kind of features", features, ("response", "connectivity"))
+    if not isinstance(window, Integral) or window < 1:
+        raise UsageError(f"the window is {window}; expected a whole number of frames, 1 or more.")
     scans = sorted(scans, key=lambda scan: scan.sort_key)
     require_one_space(scans)
     for scan in scans:
@@ -82,7 +88,7 @@ def agreement(
     for run in runs:
         held_out = _held_out([scan for scan in scans if scan.run == run], features == "response")
         if held_out and features == "response":
-            results.append(_responses(held_out, scans[0].space, window))
+            results.append(_responses(held_out, scans[0].space, window, force))
         elif held_out:
             results.append(_profiles(held_out, scans[0].space))
     if not results:
@@ -154,19 +160,29 @@ def _held_out(scans: Sequence[Scan], time_locked: bool) -> list[Scan]:
     return [scan.keeping(usable[scan.frames.numbers]) for scan in scans]
 
 
-def _responses(scans: Sequence[Scan], space: Space, window: int) -> Agreement:
+def _responses(scans: Sequence[Scan], space: Space, window: int, force: bool) -> Agreement:
     for scan in scans:
         require_same_step(scans[0], scan)
 
     numbers = scans[0].frames.numbers
+    drift = SharedDrift(numbers)
 
     def features(scan: Scan) -> Features:
         return Features(*zscored(scan.load().T, locate_all(space, scan.space)))
 
     def match(own: np.ndarray, others: np.ndarray) -> tuple[float, float]:
+        drift.add(own)
         return matching_rate(own, others, numbers, window)
 
-    return _score(scans, space, features, match)
+    found = _score(scans, space, features, match)
+    if drift.dominates and not force:
+        raise HatoolsError(
+            f"{listing(scans, 2)}: most of what these subjects share is slow drift, their first "
+            "frames or frames filled with zeros, which rest has too. Take those out with ha-clean "
+            "(--confounds, --censor) or --frames, use --features connectivity for rest, or "
+            "--force if that is the response."
+        )
+    return found
 
 
 def _profiles(scans: Sequence[Scan], space: Space) -> Agreement:

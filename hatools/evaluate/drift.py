@@ -1,0 +1,64 @@
+"""Whether subjects' agreement is only what the scanner gave them all.
+
+Drift, a start-up transient and frames that were filled with zeros line up across subjects whatever
+they saw. In real rest, a shared drift with 4% of the variance gives an ISC of 0.08.
+"""
+
+import numpy as np
+
+from hatools.align.probes import filled_frames, sampled, tested_frames
+
+# Drift is a polynomial with a term for every so many frames, up to a cubic.
+_FRAMES_A_TERM, _DEGREE = 40, 3
+# Agreement is the scanner's if that part is this sure, and this much of the whole. In a film it is
+# usually under a quarter.
+_SURE, _MOST = 4.0, 0.7
+# Two or three subjects never make it sure, so it is also enough that it gives a correlation of this.
+_LARGE = 0.2
+# This many frames estimate a spread to a few percent.
+_SAMPLE = 64
+
+
+class SharedDrift:
+    """Takes the subjects of one run one by one, as z-scored columns x frames."""
+
+    def __init__(self, numbers: np.ndarray) -> None:
+        """`numbers` are the frames' places in their run."""
+        self.odd = np.arange(len(numbers)) < tested_frames(len(numbers))[0].start
+        degree = min(len(numbers) // _FRAMES_A_TERM, _DEGREE)
+        self.trends = np.vander(np.interp(numbers, numbers[[0, -1]], (-1, 1)), degree + 1)
+        self.total, self.part = np.zeros((2, 1, 1), np.float32)
+        self.whole = self.drift = self.variance = self.perfect = 0.0
+        self.subjects = 0
+
+    def add(self, responses: np.ndarray) -> None:
+        """Compare a subject with the sum of those before."""
+        own = sampled(responses)
+        if not self.subjects:
+            # Frames that everyone has filled, the first subject has.
+            self.odd |= filled_frames(own)
+            self.trends = np.linalg.qr(self.trends[~self.odd])[0].astype(np.float32)
+        part = np.hstack([own[:, self.odd], own[:, ~self.odd] @ self.trends])
+        if self.subjects:
+            self.whole += float(np.vdot(own, self.total))
+            self.perfect += self.subjects * float(np.vdot(own, own))
+            self.drift += float(np.vdot(part, self.part))
+            self.variance += _chance_overlap(own, self.total) * float(
+                np.vdot(part.T @ part, self.part.T @ self.part)
+            )
+        self.total, self.part = self.total + own, self.part + part
+        self.subjects += 1
+
+    @property
+    def dominates(self) -> bool:
+        plain = min(_SURE * self.variance**0.5, _LARGE * self.perfect)
+        return self.drift > max(plain, _MOST * self.whole)
+
+
+def _chance_overlap(own: np.ndarray, other: np.ndarray) -> float:
+    """The mean squared cosine between the patterns of unrelated frames."""
+    ours, theirs = (np.diff(x, axis=1)[:, :: 1 + x.shape[1] // _SAMPLE] for x in (own, other))
+    squares = np.square(ours.T @ theirs)
+    powers = np.outer(np.square(ours).sum(axis=0), np.square(theirs).sum(axis=0))
+    apart = ~np.eye(len(squares), dtype=bool) & (powers > 0)
+    return float(np.mean(squares[apart] / powers[apart])) if apart.any() else 1.0
