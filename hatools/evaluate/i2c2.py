@@ -6,7 +6,9 @@ those that the estimate and its interval need, and one Gram matrix serves all pe
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import combinations
+from operator import iadd
 from typing import NamedTuple
 
 import numpy as np
@@ -14,15 +16,17 @@ import numpy as np
 from hatools.errors import HatoolsError, listing
 from hatools.evaluate.design import design_of, was_trained_on
 from hatools.evaluate.edges import Edges
-from hatools.evaluate.resampling import Resampling, jackknife_margin, p_value, shuffles
+from hatools.evaluate.resampling import Resampling, jackknife_margins, p_value, shuffles
 from hatools.names import select_runs
 from hatools.parallel import chunks, for_each
 from hatools.traits import Row
 
 ABSENT = -1
 _LARGE_COHORT, _SAMPLED_EDGES, _FAR = 1000, 2000, 10
-# Beyond this many scans, only one matrix of distances is kept at a time.
+# Beyond this many scans, only one matrix of cosines is kept at a time.
 _HUGE_COHORT = 10_000
+# Edges are centred this many values at a time, since there may be no room for a second table.
+_BLOCK_VALUES = 20_000_000
 
 
 @dataclass(frozen=True)
@@ -37,35 +41,37 @@ class Estimate(NamedTuple):
     value: float
     left_out: np.ndarray
     """The estimate without each subject in turn."""
+    unbiased: float
+    """Without the estimator's bias, which is about one part in the number of scans."""
 
     @property
     def interval(self) -> tuple[float, float]:
         """The jackknife's, on the log of the ratio of variances, where it is nearly normal."""
         with np.errstate(divide="ignore", invalid="ignore"):
-            factor = float(np.exp(jackknife_margin(np.log(1 - self.left_out))))
-        return 1 - (1 - self.value) * factor, 1 - (1 - self.value) / factor
+            less, more = np.exp(jackknife_margins(np.log(1 - self.left_out))).tolist()
+        low, high = 1 - (1 - self.unbiased) * more, 1 - (1 - self.unbiased) / less
+        # Over many edges the margin can be less than the bias.
+        return min(low, self.value), max(high, self.value)
 
 
 class Cohort:
-    """Scans about their mean, or their run's, and the products between them."""
+    """The products between scans, about their mean or their run's. `edges` stay as they are."""
 
     def __init__(self, edges: Edges, estimator: Estimator) -> None:
-        self.edges, self.estimator, self.values = edges, estimator, edges.values
-        complete = edges.complete()
-        if edges.is_small:
-            self.values = self.values.compress(complete, axis=1).astype(float)
-        else:
-            # There may be no room for a copy. An edge that is zero everywhere adds to no sum.
-            self.values[:, ~complete] = 0
+        self.edges, self.estimator = edges, estimator
+        self.values = edges.values.astype(float, copy=False) if edges.is_small else edges.values
+        self.missing = ~edges.complete()
         runs, by_subject = edges.runs, edges.rows_by_subject()
-        run_of = np.array([runs.index(scan.visit) for scan in edges.scans])
+        self.run_of = run_of = np.array([runs.index(scan.visit) for scan in edges.scans])
         self.slots = np.full((len(by_subject), len(runs)), ABSENT)
         """Each subject's scan of each run."""
         for slots, rows in zip(self.slots, by_subject.values(), strict=True):
             slots[run_of[rows]] = rows
         member = (np.arange(len(runs))[:, None] == run_of).astype(self.values.dtype)
         counts, sums = member.sum(axis=1, keepdims=True), member @ self.values
-        means = sums / counts if estimator.twoway else 0 * sums + sums.sum(axis=0) / counts.sum()
+        sums[:, self.missing] = 0
+        self.run_means = sums / counts
+        means = self.run_means if estimator.twoway else 0 * sums + sums.sum(axis=0) / counts.sum()
         sums -= counts * means
         self.own = np.zeros((len(by_subject), len(runs), len(runs)))
         """Products between each subject's scans."""
@@ -73,28 +79,41 @@ class Cohort:
         """Products of each scan with each run's sum."""
 
         def multiply(subject: int) -> None:
-            for run in (present := np.flatnonzero(self.slots[subject] != ABSENT)):
-                self.values[self.slots[subject, run]] -= means[run]
-            scans = self.values[self.slots[subject, present]]
+            present = np.flatnonzero(self.slots[subject] != ABSENT)
+            scans = self._centred(self.slots[subject, present], slice(None), means)
             self.own[subject][np.ix_(present, present)] = np.vecdot(scans[:, None], scans)
             self.with_runs[subject, present] = np.vecdot(scans[:, None], sums)
 
         for_each(multiply, range(len(by_subject)))
-        self._distances: dict[int, np.ndarray] = {}
+        self._cosines: dict[int, np.ndarray] = {}
 
-    def distances(self, stride: int) -> np.ndarray:
-        """Squared distances between all scans, over every `stride`th edge."""
-        if stride not in self._distances:
+    def _centred(self, rows: np.ndarray, edges: slice, means: np.ndarray) -> np.ndarray:
+        """A copy in which missing edges are zeros, which add to no sum."""
+        scans = self.values[rows, edges]
+        for scan, run in zip(scans, self.run_of[rows].tolist(), strict=True):
+            scan -= means[run, edges]
+        scans[:, self.missing[edges]] = 0
+        return scans
+
+    def cosines(self, stride: int) -> np.ndarray:
+        """Between all scans, each about its run's mean, over every `stride`th edge."""
+        if stride not in self._cosines:
             if len(self.values) > _HUGE_COHORT:
-                self._distances.clear()
-            values = np.ascontiguousarray(self.values[:, ::stride])
-            products = values @ values.T
-            squares = products.diagonal().copy()
-            products *= -2
-            products += squares
-            products += squares[:, None]
-            self._distances[stride] = products
-        return self._distances[stride]
+                self._cosines.clear()
+            scans, edges = self.values.shape
+            blocks = (
+                self._centred(
+                    np.arange(scans), slice(part.start, part.stop, stride), self.run_means
+                )
+                for part in chunks(edges, stride * max(_BLOCK_VALUES // scans, _SAMPLED_EDGES))
+            )
+            products = reduce(iadd, (block @ block.T for block in blocks))
+            lengths = np.sqrt(products.diagonal())
+            lengths[lengths == 0] = 1
+            products /= lengths
+            products /= lengths[:, None]
+            self._cosines[stride] = products
+        return self._cosines[stride]
 
 
 class Comparison:
@@ -122,8 +141,19 @@ class Comparison:
         to_all = counts.sum() * squares + counts * squares.sum() - 2 * with_all
         parts = np.array([counts, counts**2, np.ones(len(counts)), within, within / counts])
         sums, total = parts.sum(axis=1), to_all.sum() / 2
-        value = self._ratio(sums, total)
-        return Estimate(float(value), self._ratio(sums[:, None] - parts, total - to_all + within))
+        left_out = self._ratio(sums[:, None] - parts, total - to_all + within)
+        return Estimate(float(self._ratio(sums, total)), left_out, self._unbiased(sums, total))
+
+    def _unbiased(self, sums: np.ndarray, total: float) -> float:
+        """Total variance from different subjects' scans, and noise with what the runs' means took."""
+        scans, squares, subjects, within, about_means = sums
+        fitted = (len(self.runs) - 1) * self.estimator.twoway
+        with np.errstate(divide="ignore", invalid="ignore"):
+            symmetric = self.estimator.symmetric
+            noise = within / (squares - scans) if symmetric else about_means / (scans - subjects)
+            noise *= (scans - subjects) / (scans - subjects - fitted)
+            between = (total - within) / (scans**2 - squares) + noise * fitted / scans
+            return float(1 - noise / between)
 
     def _ratio(self, sums: np.ndarray, total: np.ndarray) -> np.ndarray:
         scans, squares, subjects, within, about_means = sums
@@ -133,7 +163,11 @@ class Comparison:
             return 1 - (about_means / (scans - subjects)) / (total / (scans * (scans - 1)))
 
     def p(self, resampling: Resampling) -> float:
-        """Against subjects shuffled within each run, which changes only the within-subject sum."""
+        """Against subjects shuffled within each run.
+
+        That changes only the products between a subject's scans. They are taken as cosines, or
+        the subjects who are noisy in every run would decide alone, and too often.
+        """
         if not resampling.permutations:
             return float("nan")
         scans, edges = self.cohort.values.shape
@@ -145,9 +179,9 @@ class Comparison:
         return p_value(*self._permute(1, resampling))
 
     def _permute(self, stride: int, resampling: Resampling) -> tuple[float, np.ndarray]:
-        """Minus the within-subject sum, for the data and for each permutation."""
-        distances, rng, present = (
-            self.cohort.distances(stride),
+        """The sum of cosines within subjects, for the data and for each permutation."""
+        cosines, rng, present = (
+            self.cohort.cosines(stride),
             resampling.generator(),
             self.slots != ABSENT,
         )
@@ -156,8 +190,8 @@ class Comparison:
         def score(slots: Sequence[np.ndarray]) -> np.ndarray:
             total = np.zeros(1)
             for a, b in combinations(range(len(slots)), 2):
-                pairs = distances.take(slots[a] * len(distances) + slots[b], mode="wrap")
-                total = total - pairs @ (weights * present[:, a] * present[:, b])
+                pairs = cosines.take(slots[a] * len(cosines) + slots[b], mode="wrap")
+                total = total + pairs @ (weights * present[:, a] * present[:, b])
             return total
 
         def shuffled(run: int, count: int) -> np.ndarray:
@@ -217,7 +251,7 @@ def i2c2(
     estimator: Estimator = Estimator(),
     resampling: Resampling = Resampling(),
 ) -> list[Row]:
-    """One row for each selection of runs. `edges.values` may be changed."""
+    """One row for each selection of runs."""
     rows: list[Row] = []
     for comparison in comparisons(edges, selections, estimator):
         estimate = comparison.estimate()

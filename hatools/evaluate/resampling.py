@@ -1,14 +1,22 @@
 """Settings and arithmetic that the statistics' intervals and permutation tests share."""
 
 from dataclasses import dataclass
+from numbers import Integral
 
 import numpy as np
+
+from hatools.errors import UsageError
 
 
 @dataclass(frozen=True)
 class Resampling:
     permutations: int = 1000
     seed: int = 0
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if not isinstance(value, Integral) or value < 0:
+                raise UsageError(f"{name} is {value!r}; expected a whole number, 0 or more.")
 
     def generator(self) -> np.random.Generator:
         """A fresh one for each result, so that none depends on what else was asked for."""
@@ -36,6 +44,25 @@ def jackknife_margin(left_out: np.ndarray) -> float:
     if count < 3 or not np.isfinite(left_out).all():
         return float("nan")
     return float(stdtrit(count - 1, 0.975) * np.sqrt((count - 1) * left_out.var()))
+
+
+def jackknife_margins(left_out: np.ndarray) -> tuple[float, float]:
+    """How far a 95% interval reaches below and above, where a few subjects may weigh most.
+
+    Heavy tails cost degrees of freedom (Satterthwaite), and skew lengthens one side (Hall 1992).
+    """
+    from scipy.special import stdtrit
+
+    margin, count = jackknife_margin(left_out), len(left_out)
+    if not margin > 0:
+        return margin, margin
+    influence = (left_out.mean() - left_out) / left_out.std()
+    freedom = min(count - 1, 2 * count / max(np.mean(influence**4) - 1, 1e-9))
+    t, skew = stdtrit(freedom, 0.975), np.mean(influence**3) / (3 * count**0.5)
+    size = max(abs(skew), 1e-6)
+    longer = max((1 - np.cbrt(1 - 3 * size * (t + size / 2))) / size, t)
+    below, above = margin / stdtrit(count - 1, 0.975) * np.array([t, longer])
+    return (below, above) if skew > 0 else (above, below)
 
 
 def wilson_interval(rate: float, count: int) -> tuple[float, float]:
