@@ -14,7 +14,7 @@ from hatools.scan import Frames, Scan
 from hatools.space.layout import Columns
 
 SUBJECTS, REGIONS, PERMUTATIONS = 30, 40, 199
-# Hits are whole numbers, and in a larger cohort their p jumps from 8% to 2%.
+# Hits are whole numbers, so p jumps from about 8% to 2%. This size comes nearest to 5%.
 FEW = 8
 ESTIMATORS = {
     "": Estimator(),
@@ -189,6 +189,7 @@ CHECKS = [
             partial(fingerprint_p, strangers, treat),
             partial(fingerprint_p, cohort, treat),
             3000,
+            (0.01, 0.08),
         )
         # It leaves out those who lack a scan, so missing scans are only a smaller cohort.
         for null, treat in list(STRANGERS.items())[:2]
