@@ -216,10 +216,14 @@ behavior_options = together(
         "--groups",
         metavar="COLUMN",
         help="Keep subjects who share this, such as a site, together in folds and permutations. "
-        "Family_ID always does.",
+        "A column of families, such as Family_ID or rel_family_id, always does, unless this is "
+        "'none'.",
     ),
     click.option(
-        "--missing", multiple=True, metavar="VALUE", help="A value that means missing; repeatable."
+        "--missing",
+        multiple=True,
+        metavar="[COLUMN=]VALUE",
+        help="A value that means missing, in every column or in one; repeatable.",
     ),
 )
 label_options = together(
@@ -252,11 +256,11 @@ def plot_option(what: str) -> Callable[[F], F]:
     )
 
 
-def permutations_option(default: int) -> Callable[[F], F]:
+def permutations_option(default: int | None, note: str = "") -> Callable[[F], F]:
     return click.option(
         "--permutations",
         type=click.IntRange(0, 1_000_000),
         default=default,
         metavar="N",
-        help="Permutations for p; 0 for none.",
+        help=f"Permutations for p; 0 for none. {note}".strip(),
     )
