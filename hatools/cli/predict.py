@@ -69,6 +69,18 @@ _SETTLED_BY_A_MODEL = (
     "--covariate", multiple=True, metavar="COLUMN", help="Predict what this leaves; repeatable."
 )
 @click.option(
+    "--numeric",
+    multiple=True,
+    metavar="COLUMN",
+    help="This column's numbers are all true amounts, though they look like codes; repeatable.",
+)
+@click.option(
+    "--classes",
+    multiple=True,
+    metavar="COLUMN",
+    help="This column's numbers are labels, however many there are; repeatable.",
+)
+@click.option(
     "--folds", type=click.IntRange(2), default=10, metavar="N", help="Folds of cross-validation."
 )
 @click.option(
@@ -78,7 +90,9 @@ _SETTLED_BY_A_MODEL = (
     metavar="N",
     help="Average over this many splits.",
 )
-@shared.permutations_option(0)
+@shared.permutations_option(
+    None, "[default: for ridge, tangent and a saved model, 999, or 199 above 300 subjects; else 0]"
+)
 @click.option(
     "--predictions", type=OUTPUT_FILE, metavar="FILE", help="Also write each subject's predictions."
 )
@@ -123,16 +137,20 @@ def main(load_model: Path | None) -> None:
     average a subject's runs; vgg16 takes them as the channels of an image, learns all targets at
     once, and needs a network for each permutation.
 
-    Everything that is fitted comes from the training fold: penalties, covariates' effects,
-    scaling, selection, and the values that fill missing edges. Families stay together in folds and
-    permutations, and folds are stratified by class.
+    Penalties, covariates' effects, scaling, selection, thresholds and the values that fill missing
+    edges come from the training fold. Families stay together in folds and permutations, and folds
+    are stratified by class.
 
-    The baseline is the score of predicting the training fold's mean, or its covariates' fit. r and
-    AUC are taken on the model's own part of each prediction, scaled by its spread in training:
-    pooling the folds would otherwise bias them downward.
+    value is the usual score of all folds' predictions together, averaged over repeats. baseline is
+    the score without the brain: that of the training mean, the larger class, or the covariates'
+    fit, which is part of each prediction. p tests what the brain adds. unbiased is the r or AUC of
+    the brain's part alone, free of the downward pull of pooling folds. Two classes are divided
+    where balanced accuracy should be highest.
 
     Tables are joined on subject, despite sub- and leading zeros. A band such as 22-25 counts as
-    its middle. A subject who lacks one target still counts for the others.
+    its middle. A covariate of a few whole numbers is classes. A target of three or four, and a
+    code such as 999 far from a column's other values, are refused until an option says what they
+    are. A subject who lacks one target still counts for the others.
     """
     from hatools.cli.results import results
     from hatools.io.behavior import Request
@@ -149,7 +167,7 @@ def main(load_model: Path | None) -> None:
     request = Request(
         option["behavior"],
         targets,
-        *(option[n] for n in ("covariate", "groups", "id_column", "missing")),
+        *(option[n] for n in ("covariate", "groups", "id_column", "missing", "numeric", "classes")),
     )
     training = Training(option["width"], option["epochs"], option["device"])
     counts = {name: option[name] for name in ("folds", "repeats", "permutations", "seed")}
@@ -205,8 +223,9 @@ def _use_saved(outputs: Results, request: Request, validation: Validation) -> Ou
         raise UsageError(f"{trained.source} predicts {listing(known)}, and no other --target.")
     if (covariates or request.targets) and not request.tables:
         raise UsageError(f"give {listing([*request.targets, *covariates])} with --behavior.")
+    quantities = [t.name for t in (*trained.targets, *trained.covariates) if not t.classes]
     tables = BehaviorTables(
-        replace(request, covariates=covariates), [] if request.targets else known
+        replace(request, covariates=covariates), [] if request.targets else known, quantities
     )
     edges = gather_edges(outputs.read_inputs(), trained.fisher_z)
     return use(trained, edges, tables.for_subjects(list(edges.rows_by_subject())), validation)

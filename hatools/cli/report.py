@@ -66,7 +66,7 @@ def main(
 
     A set is named for its file unless NAME= comes first. Files with one name form one set, and
     @FILE stands for the paths listed in it. Sets that were scaled or parcellated differently are
-    refused.
+    refused, as are predictions made with other covariates, folds, groups, classes or models.
     """
     from hatools.cli.results import results
     from hatools.evaluate.edges import gather_edges
@@ -94,10 +94,7 @@ def main(
                 name: gather_edges(Reader().read(paths), fisher_z)
                 for name, paths in connectomes.items()
             },
-            {
-                name: {k: v for p in paths for k, v in read_predictions(p).items()}
-                for name, paths in tables.items()
-            },
+            {name: read_predictions(paths) for name, paths in tables.items()},
             scans,
             title,
             seed,

@@ -30,6 +30,7 @@ def write(trained: Trained, path: Path) -> None:
         name: {
             "offsets": f.offsets,
             "spreads": f.spreads,
+            "thresholds": f.thresholds,
             "parts": {str(n): p for n, p in enumerate(f.parts)},
         }
         for name, f in trained.models.items()
@@ -50,7 +51,8 @@ def read(path: Path) -> Trained:
 
     def fitted(record: Record) -> Fitted:
         parts = [record["parts"][str(n)] for n in range(len(record["parts"]))]
-        return Fitted(parts, record["offsets"], record["spreads"])
+        thresholds = record.get("thresholds", np.full(len(record["spreads"]), 0.5))
+        return Fitted(parts, record["offsets"], record["spreads"], thresholds)
 
     with hdf5.opening(path, hdf5.MODEL) as file:
         record = hdf5.read_record(file)

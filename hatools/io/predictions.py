@@ -1,5 +1,6 @@
 """Reading back what `ha-predict --predictions` writes."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -7,20 +8,38 @@ import numpy as np
 from hatools.errors import HatoolsError
 from hatools.io.tables import is_number, read_table
 from hatools.names import subject_key
-from hatools.predict import metrics
+from hatools.notices import log
 from hatools.predict.compare import Predicted
+from hatools.predict.metrics import Predictions
 
 
-def read_predictions(path: Path) -> dict[tuple[str, str], Predicted]:
-    """By target and model."""
+def read_predictions(paths: Sequence[Path]) -> dict[tuple[str, str], Predicted]:
+    """One set's predictions, by target and model."""
+    found: dict[tuple[str, str], Predicted] = {}
+    for path in paths:
+        for key, predicted in _read(path).items():
+            if found.setdefault(key, predicted) is not predicted:
+                raise HatoolsError(
+                    f"{path}: its set already has {', '.join(key)}. Give it another NAME=."
+                )
+    return found
+
+
+def _read(path: Path) -> dict[tuple[str, str], Predicted]:
     table = read_table(path, ("subject", "target"))
     names = ("target", "model", "subject", "actual", "predicted")
     targets, models, subjects, actual, predicted = (
         table.text(table.require(name)) for name in names
     )
-    numbers = np.array(
-        [table.numbers(table.require(name)) for name in ("score", "baseline", "evidence")]
+    numbers = [table.numbers(table.require(name)) for name in ("score", "baseline", "evidence")]
+    thresholds, folds, groups = (
+        table.numbers(column) if (column := table.find(name)) else None
+        for name in ("threshold", "fold", "group")
     )
+    numbers.append(np.full(len(targets), 0.5) if thresholds is None else thresholds)
+    choices = {name: table[name] for name in ("covariates", "options") if name in table.names}
+    if groups is None:
+        log.warning("%s: does not say who is related. If some are, run ha-predict again", path)
     grouped: dict[tuple[str, str], dict[str, list[int]]] = {}
     for row, key in enumerate(zip(targets, models, strict=True)):
         if actual[row]:
@@ -42,7 +61,13 @@ def read_predictions(path: Path) -> dict[tuple[str, str], Predicted]:
             )
         coded = np.array([levels.index(v) if two_class else float(v) for v in values], float)
         found[key] = Predicted(
-            list(by_subject), coded, metrics.Predictions(*numbers[:, rows]), two_class
+            list(by_subject),
+            coded,
+            Predictions(*(column[rows] for column in numbers)),
+            tuple(levels) if two_class else (),
+            None if folds is None or np.isnan(folds[rows]).any() else folds[rows].astype(int),
+            None if groups is None else groups[rows[:, 0]],
+            {name: cells[rows[0, 0]] for name, cells in choices.items()},
         )
     if not found:
         raise HatoolsError(f"{path}: holds no predictions with actual values.")

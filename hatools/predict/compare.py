@@ -1,68 +1,176 @@
 """Paired comparison of two sets of predictions."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from hatools.errors import HatoolsError
 from hatools.evaluate.paired import Difference
+from hatools.evaluate.resampling import jackknife_margin
 from hatools.predict import metrics
+from hatools.predict.folds import assign_folds
+from hatools.predict.metrics import Predictions, Scores
 
-_RESAMPLES = 2000
-_SHOWN = ("mae", "r", "auc", "accuracy")
+_FROM_TRAINING = {"mae": 0.6, "r": 1.3, "auc": 1.2, "accuracy": 0.9}
+"""The scores that are compared, and the variance that training adds to that with fixed models.
+
+In cross-validation, whatever one subject adds to another's prediction, the other adds to theirs.
+Each pair so counts twice, which about doubles the variance of a correlation with noise. The share
+falls as the models' r rises and they settle. These values were measured on halves of real runs.
+"""
+_MOST_BLOCKS = 200
+"""A larger cohort is left out in blocks of several groups, so that the time stays linear."""
+_LEAST_SHARED = 0.9
+"""With less of their subjects in common, two models would differ for their cohorts' sake."""
+_REMEDIES = {"covariates": "--covariate", "options": "--fisher-z, --width and --epochs"}
 
 
 @dataclass(frozen=True, eq=False)
 class Predicted:
-    """One model's predictions of one target. The arrays in `found` are subjects x repeats."""
+    """One model's predictions of one target. `folds` and those in `found` are subjects x repeats."""
 
     subjects: list[str]
     actual: np.ndarray
-    found: metrics.Predictions
-    two_class: bool
+    found: Predictions
+    classes: tuple[str, ...] = ()
+    folds: np.ndarray | None = None
+    """A saved model has none."""
+    groups: np.ndarray | None = None
+    made_with: Mapping[str, str] = field(default_factory=dict)
 
-    def scores(self, rows: np.ndarray) -> dict[str, np.ndarray]:
-        """For each column of `rows`, which are subjects: the mean score over repeats."""
-        score = metrics.two_class if self.two_class else metrics.numeric
-        repeats = [
-            score(self.actual[rows], metrics.Predictions(*(x[rows, repeat] for x in self.found)))
-            for repeat in range(self.found.base.shape[1])
-        ]
-        return {m: np.mean([r[m] for r in repeats], axis=0) for m in _SHOWN if m in repeats[0]}
+    @property
+    def two_class(self) -> bool:
+        return bool(self.classes)
 
-    def baseline(self) -> "Predicted":
-        base = self.found.base
-        return Predicted(
-            self.subjects, self.actual, metrics.Predictions(base, base, 0 * base), self.two_class
+    @property
+    def has_covariates(self) -> bool:
+        if "covariates" in self.made_with:
+            return self.made_with["covariates"] != "none"
+        return bool(np.abs(self.found.base - self._fold_means()).max() > 1e-9 * self.actual.std())
+
+    def of(self, subjects: list[str]) -> "Predicted":
+        place = {subject: row for row, subject in enumerate(self.subjects)}
+        rows = [place[subject] for subject in subjects]
+        return replace(
+            self,
+            subjects=subjects,
+            actual=self.actual[rows],
+            found=Predictions(*(values[rows] for values in self.found)),
+            folds=None if self.folds is None else self.folds[rows],
+            groups=None if self.groups is None else self.groups[rows],
         )
+
+    def scores(self, rows: np.ndarray) -> Scores:
+        """For each column of `rows`, which are subjects: the mean score over repeats."""
+        repeats = [
+            metrics.pooled(self.actual[rows], Predictions(*(x[rows] for x in own)), self.two_class)
+            for own in zip(*(values.T for values in self.found), strict=True)
+        ]
+        shown = (metric for metric in _FROM_TRAINING if metric in repeats[0])
+        return {metric: np.mean([own[metric] for own in repeats], axis=0) for metric in shown}
+
+    def baseline(self) -> dict[str, float]:
+        actual, base = self._by_repeat(), self.found.base
+        scores = metrics.baseline(actual, base, self.two_class, self.has_covariates)
+        return {metric: float(values.mean()) for metric, values in scores.items()}
+
+    def skill(self) -> float:
+        """The correlation of the brain's part with what the baseline leaves."""
+        return float(metrics.unbiased(self._by_repeat(), self.found, False)["r"].mean())
+
+    def levelled(self) -> "Predicted":
+        """Without the differences between the folds' mean baselines."""
+        predicted = self.found.predicted - self._fold_means()
+        return replace(self, found=self.found._replace(predicted=predicted))
+
+    def _by_repeat(self) -> np.ndarray:
+        return np.broadcast_to(self.actual[:, None], self.found.base.shape)
+
+    def _fold_means(self) -> np.ndarray:
+        base = self.found.base
+        folds = np.zeros(base.shape) if self.folds is None else self.folds
+        labels = (np.unique(own, return_inverse=True)[1] for own in folds.T)
+        pairs = zip(labels, base.T, strict=True)
+        return np.column_stack([(np.bincount(f, b) / np.bincount(f))[f] for f, b in pairs])
 
 
 def differences(
-    label: str, reference: Predicted, other: Predicted, seed: int
+    label: str, names: tuple[str, str], reference: Predicted, other: Predicted, seed: int
 ) -> list[tuple[Difference, float]]:
-    """Each metric's change, by a bootstrap that draws the same subjects for both; and its baseline."""
-    common = sorted(set(reference.subjects) & set(other.subjects))
-    places = [
-        np.array([side.subjects.index(s) for s in common], int) for side in (reference, other)
+    """Each score's change with its baseline. The jackknife leaves each family out of both sets."""
+    reference, other = _paired(f"{label}: '{names[0]}' and '{names[1]}'", reference, other)
+    count = len(other.subjects)
+    groups = next((s.groups for s in (reference, other) if s.groups is not None), np.arange(count))
+    blocks = assign_folds(groups, 0 * groups, _MOST_BLOCKS, np.random.default_rng(seed))
+    everyone, sizes = np.arange(count)[:, None], np.bincount(blocks)
+    # Blocks of one size leave samples of one size, which are scored together.
+    samples = [
+        np.column_stack([np.flatnonzero(blocks != b) for b in np.flatnonzero(sizes == size)])
+        for size in np.unique(sizes[sizes > 0])
     ]
-    if len(common) < 3 or not np.allclose(reference.actual[places[0]], other.actual[places[1]]):
-        raise HatoolsError(
-            f"{label}: the sets of predictions are not of the same subjects and values."
-        )
-    rng, classes = np.random.default_rng(seed), other.actual[places[1]] * other.two_class
-    # Drawing within each class keeps both in every resample.
-    draws = np.empty((len(common), _RESAMPLES), int)
-    for level in np.unique(classes):
-        members = np.flatnonzero(classes == level)
-        draws[members] = rng.choice(members, (len(members), _RESAMPLES))
-    draws[:, 0] = np.arange(len(common))
     with np.errstate(divide="ignore", invalid="ignore"):
-        old, new = reference.scores(places[0][draws]), other.scores(places[1][draws])
-    baseline, found = other.baseline().scores(places[1][:, None]), []
+        left_out = [_changes(reference, other, rows) for rows in samples]
+    old, new = reference.scores(everyone), other.scores(everyone)
+    baseline, found = other.baseline(), []
+    unsettled = 1 - max((reference.skill() + other.skill()) / 2, 0)
     for metric in new:
-        low, high = np.percentile(new[metric] - old[metric], [2.5, 97.5])
-        difference = Difference(
-            f"{label}: {metric}", len(common), "", old[metric][0], new[metric][0], low, high
-        )
-        found.append((difference, float(baseline[metric][0])))
+        change = new[metric][0] - old[metric][0]
+        margin = jackknife_margin(np.concatenate([changes[metric] for changes in left_out]))
+        if other.folds is not None:
+            margin *= np.sqrt(1 + _FROM_TRAINING[metric] * unsettled)
+            if metric == "r":
+                # The folds' means pull a pooled r down, and the further the more a model shrinks.
+                level = _changes(reference.levelled(), other.levelled(), everyone)
+                margin += abs(change - level["r"][0])
+        scores = old[metric][0], new[metric][0], change - margin, change + margin
+        found.append((Difference(f"{label}: {metric}", count, "", *scores), baseline[metric]))
     return found
+
+
+def _changes(reference: Predicted, other: Predicted, rows: np.ndarray) -> Scores:
+    old, new = reference.scores(rows), other.scores(rows)
+    return {metric: new[metric] - old[metric] for metric in new}
+
+
+def _paired(both: str, first: Predicted, second: Predicted) -> tuple[Predicted, Predicted]:
+    """The sets on the subjects that they share, unless more than their connectomes differ."""
+
+    def refusal(how: str, options: str) -> HatoolsError:
+        return HatoolsError(f"{both} {how}. Run ha-predict on both with the same {options}.")
+
+    common = sorted(set(first.subjects) & set(second.subjects))
+    most = max(len(first.subjects), len(second.subjects))
+    if (first.folds is None) != (second.folds is None):
+        raise refusal("come from cross-validation and from a saved model", "kind of model")
+    for what, options in _REMEDIES.items():
+        ours, theirs = first.made_with.get(what), second.made_with.get(what)
+        if ours and theirs and ours.casefold() != theirs.casefold():
+            raise refusal(f"were made with different {what}: {ours}, against {theirs}", options)
+    if len(common) < max(3, _LEAST_SHARED * most * (first.folds is not None)):
+        raise refusal(f"share only {len(common)} of {most} subjects", "subjects")
+    first, second = first.of(common), second.of(common)
+    classes = [[name.casefold() for name in side.classes] for side in (first, second)]
+    if classes[0] != classes[1] or not np.allclose(first.actual, second.actual, atol=0):
+        raise refusal("have different actual values or classes", "--behavior and --numeric")
+    if not _same_sets(first.groups, second.groups):
+        raise refusal("keep different subjects together", "--groups")
+    same_baseline = first.has_covariates == second.has_covariates
+    if first.folds is not None and second.folds is not None:
+        # A subject more or less deals all the folds anew, which the interval allows for.
+        whole = len(common) == most
+        counts = [(side.shape[1], side.max()) for side in (first.folds, second.folds)]
+        if counts[0] != counts[1] or (whole and (first.folds != second.folds).any()):
+            raise refusal("have different folds", "--folds, --repeats, --seed and --target list")
+        if whole:
+            same_baseline = np.allclose(first.found.base, second.found.base, atol=1e-9)
+    if not same_baseline:
+        raise refusal("have different baselines, as other covariates give", "--covariate")
+    return first, second
+
+
+def _same_sets(first: np.ndarray | None, second: np.ndarray | None) -> bool:
+    """Whether two numberings group the subjects alike, as far as is known."""
+    if first is None or second is None:
+        return True
+    return len(set(first)) == len(set(second)) == len(set(zip(first, second, strict=True)))

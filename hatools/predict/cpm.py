@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from hatools.parallel import chunks, in_order
-from hatools.predict.model import Cohort, Model, Split, Training, about, training_means
+from hatools.predict.gaps import filled
+from hatools.predict.model import Cohort, Model, Output, Split, Training
 from hatools.transform import Arrays
 
 THRESHOLD = 0.01
@@ -25,6 +26,8 @@ class _Selection(NamedTuple):
     """Of a block of edges. The first axis of `masks` and `sums` is positive, then negative."""
 
     means: np.ndarray
+    fills: np.ndarray
+    """Design x edges."""
     masks: np.ndarray
     """2 x edges x columns."""
     sums: np.ndarray
@@ -38,37 +41,38 @@ class Cpm(Model):
     def _select(self, split: Split, targets: np.ndarray) -> Iterator[_Selection]:
         from scipy.special import stdtrit
 
-        freedom = max(len(split.train) - split.design.shape[1] - 1, 1)
+        freedom = max(len(split.train) - split.rank - 1, 1)
         t, dtype = float(stdtrit(freedom, 1 - THRESHOLD / 2)), self.values.dtype
         unit = (targets / np.maximum(np.linalg.norm(targets, axis=0), 1e-300)).astype(dtype)
         to_coefficients, design = split.to_coefficients.astype(dtype), split.design.astype(dtype)
 
         def select(edges: slice) -> _Selection:
-            means = training_means(self.values[:, edges], split.train)
-            features = about(self.values[:, edges], means)
-            features -= np.dot(design, to_coefficients @ features[split.train])
+            means, features = filled(self.values[:, edges], split)
+            fills = to_coefficients @ features[split.train]
+            features -= np.dot(design, fills)
             training = features[split.train]
             least = np.sqrt(np.einsum("se,se->e", training, training) * t**2 / (t**2 + freedom))
             products = training.T @ unit
             masks = np.array([sign * products > least[:, None] for sign in (1, -1)], dtype)
-            return _Selection(means, masks, features @ masks)
+            return _Selection(means, fills, masks, features @ masks)
 
         count, edges = self.values.shape
         return in_order(select, chunks(edges, max(_BLOCK_VALUES // count, 256)))
 
-    def predict_columns(self, split: Split, residuals: np.ndarray) -> np.ndarray:
+    def predict_columns(self, split: Split, residuals: np.ndarray) -> Output:
         predictions = []
         for part in chunks(residuals.shape[1], _COLUMNS_AT_ONCE):
             sums = _total(self._select(split, residuals[:, part]))
             predictions.append((sums * _slopes(sums, residuals[:, part], split)).sum(axis=0))
-        return np.hstack(predictions)
+        return Output(np.hstack(predictions))
 
     def train_columns(self, split: Split, residuals: np.ndarray) -> Arrays:
         blocks = list(self._select(split, residuals))
         masks = np.concatenate([block.masks for block in blocks], axis=1)
         weights = (masks * _slopes(_total(blocks), residuals, split)).sum(axis=0)
         means = np.concatenate([block.means for block in blocks])
-        return {"means": means, "weights": weights.astype(means.dtype)}
+        fills = np.hstack([block.fills for block in blocks])
+        return {"means": means, "fills": fills, "weights": weights.astype(means.dtype)}
 
 
 def _total(blocks: Iterable[_Selection]) -> np.ndarray:

@@ -47,14 +47,22 @@ class Split:
 
     @cached_property
     def to_coefficients(self) -> np.ndarray:
-        return np.linalg.pinv(self.design[self.train])
+        # Columns that repeat others but for rounding must not count.
+        return np.linalg.pinv(self.design[self.train], 1e-13)
+
+    @cached_property
+    def rank(self) -> int:
+        """The degrees of freedom that the design takes from the training subjects."""
+        return round(np.trace(self.to_coefficients @ self.design[self.train]))
 
     def explained(self, training_values: np.ndarray) -> np.ndarray:
         """What the design, fitted to the training subjects' values, predicts for everyone."""
         return self.design @ (self.to_coefficients @ training_values)
 
     def residuals(self, training_values: np.ndarray) -> np.ndarray:
-        return training_values - self.explained(training_values)[self.train]
+        left = training_values - self.explained(training_values)[self.train]
+        # Where the design explains everything, a model would learn the rounding.
+        return left * (np.abs(left).max(axis=0) > 1e-10 * np.abs(training_values).max(axis=0))
 
 
 class Task(NamedTuple):
@@ -65,6 +73,15 @@ class Task(NamedTuple):
 
     split: Split
     residuals: np.ndarray
+
+
+class Output(NamedTuple):
+    """What a model adds to the baseline. The last axes are those of a task's residuals."""
+
+    changes: np.ndarray
+    """For all subjects, free of the design."""
+    covariance: np.ndarray | None = None
+    """Of the training subjects' residuals with their held-out changes, where that costs nothing."""
 
 
 @dataclass(frozen=True)
@@ -80,33 +97,39 @@ class Model:
     """A model of each column apart, unless `predict` and `train` are overridden."""
 
     averages_runs = True
+    permutes_quickly = False
+    """Whether the permutations share most of a fit's work, and so are done by default."""
 
     def __init__(self, cohort: Cohort, training: Training, seed: int, fits: int) -> None:
         """`fits` is how many times the model will be fitted, for an estimate of the time."""
 
-    def predict(self, tasks: Sequence[Task]) -> list[np.ndarray]:
-        """For each task, all subjects x targets x (1 + permutations), free of the design."""
-        return [
-            self.predict_columns(split, values.reshape(len(values), -1)).reshape(
-                -1, *values.shape[1:]
-            )
-            for split, values in tasks
-        ]
+    def predict(self, tasks: Sequence[Task]) -> list[Output]:
+        outputs = []
+        for split, values in tasks:
+            changes, covariance = self.predict_columns(split, values.reshape(len(values), -1))
+            shaped = None if covariance is None else covariance.reshape(values.shape[1:])
+            outputs.append(Output(changes.reshape(-1, *values.shape[1:]), shaped))
+        return outputs
 
     def train(self, tasks: Sequence[Task]) -> list[Arrays]:
         """Parts whose outputs under `apply`, side by side, are the tasks' targets."""
         return [self.train_columns(split, values[:, :, 0]) for split, values in tasks]
 
-    def predict_columns(self, split: Split, residuals: np.ndarray) -> np.ndarray:
+    def predict_columns(self, split: Split, residuals: np.ndarray) -> Output:
         raise NotImplementedError
 
     def train_columns(self, split: Split, residuals: np.ndarray) -> Arrays:
         raise NotImplementedError
 
     @staticmethod
-    def apply(part: Arrays, cohort: Cohort, training: Training) -> np.ndarray:
+    def apply(part: Arrays, cohort: Cohort, design: np.ndarray, training: Training) -> np.ndarray:
         """Subjects x targets, before the design is taken out. This one is linear in the edges."""
-        return about(cohort.averaged(), part["means"]) @ part["weights"]
+        values = cohort.averaged()
+        centred = about(values, part["means"])
+        if "fills" in part:
+            gappy = np.flatnonzero(~np.isfinite(values.sum(axis=0)))
+            centred[:, gappy] += ~np.isfinite(values[:, gappy]) * (design @ part["fills"][:, gappy])
+        return centred @ part["weights"]
 
 
 def training_means(values: np.ndarray, train: np.ndarray) -> np.ndarray:

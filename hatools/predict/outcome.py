@@ -8,7 +8,8 @@ import numpy as np
 
 from hatools.evaluate.resampling import p_value
 from hatools.predict import metrics
-from hatools.predict.metrics import Predictions
+from hatools.predict.metrics import Predictions, Scores
+from hatools.predict.model import Training
 from hatools.predict.study import Problem
 from hatools.traits import Row, Trait
 
@@ -25,33 +26,40 @@ def evidence(change: np.ndarray, spread: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Scored:
-    """One repeat of one problem: a score for each column, and the real target's baseline."""
+    """One repeat of one problem. Only `statistics` has values for the permutations too."""
 
-    scores: dict[str, np.ndarray]
-    baseline: dict[str, np.ndarray]
+    pooled: Scores
+    unbiased: Scores
+    baseline: Scores
+    statistics: Scores
 
     @classmethod
-    def of(cls, problem: Problem, found: Predictions) -> "Scored":
+    def of(cls, problem: Problem, found: Predictions, covariates: bool) -> "Scored":
         """`found` has a column for each of the problem's, or one for them all."""
-        score = metrics.two_class if problem.target.classes else metrics.numeric
-        actual = problem.values[problem.known]
+        actual, two_class = problem.values[problem.known], bool(problem.target.classes)
         known = Predictions(*(np.broadcast_to(x[problem.known], actual.shape) for x in found))
-        base = known.base[:, :1]
-        return cls(score(actual, known), score(actual[:, :1], Predictions(base, base, 0 * base)))
+        true, own = actual[:, :1], Predictions(*(x[:, :1] for x in known))
+        return cls(
+            metrics.pooled(true, own, two_class),
+            metrics.unbiased(true, own, two_class),
+            metrics.baseline(true, own.base, two_class, covariates),
+            metrics.statistics(actual, known, two_class),
+        )
 
 
 def summary(problem: Problem, model: str, repeats: Sequence[Scored]) -> Iterator[Row]:
-    for metric in repeats[0].scores:
-        scores = np.mean([repeat.scores[metric] for repeat in repeats], axis=0)
-        sign = -1 if metric in metrics.ERRORS else 1
+    absent = np.array([np.nan])
+    for metric in repeats[0].pooled:
+        statistics = np.mean([repeat.statistics[metric] for repeat in repeats], axis=0)
         yield {
             "target": problem.target.name,
             "model": model,
             "subjects": len(problem.known),
             "metric": metric,
-            "value": float(scores[0]),
+            "value": float(np.mean([repeat.pooled[metric] for repeat in repeats])),
             "baseline": float(np.mean([repeat.baseline[metric] for repeat in repeats])),
-            "p": p_value(sign * scores[0], sign * scores[1:]),
+            "p": p_value(statistics[0], statistics[1:]),
+            "unbiased": float(np.mean([repeat.unbiased.get(metric, absent) for repeat in repeats])),
         }
 
 
@@ -59,15 +67,32 @@ def prediction_row(
     subject: str, target: Trait, source: Row, actual: float, found: Sequence[float]
 ) -> Row:
     """`source` names the model, repeat and fold; `found` is one subject's `Predictions`."""
-    score, base, weight = map(float, found)
+    score, base, weight, threshold = map(float, found)
     classes = target.classes
     return {
         "subject": subject,
         "target": target.name,
         **source,
         "actual": None if np.isnan(actual) else classes[int(actual)] if classes else float(actual),
-        "predicted": classes[score > 0.5] if classes else score,
+        "predicted": classes[score > threshold] if classes else score,
         "score": score,
         "baseline": base,
         "evidence": weight,
+    }
+
+
+def comparing_columns(target: Trait, threshold: float, group: np.ndarray, made_with: Row) -> Row:
+    """What a prediction's row needs besides, for it to be scored and compared with another's."""
+    cut = float(threshold) if target.classes else None
+    return {"threshold": cut, "group": int(group) + 1, **made_with}
+
+
+def made_with(covariates: Sequence[Trait], fisher_z: bool, training: Training | None) -> Row:
+    """The choices that two sets of predictions must share. `training` is a network's."""
+    named = (f"{c.name} ({'classes' if c.classes else 'numbers'})" for c in covariates)
+    options = ["fisher-z" if fisher_z else "no-fisher-z"]
+    options += [f"width {training.width:g}", f"epochs {training.epochs}"] if training else []
+    return {
+        "covariates": ", ".join(sorted(named, key=str.casefold)) or "none",
+        "options": ", ".join(options),
     }

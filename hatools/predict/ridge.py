@@ -4,7 +4,8 @@ import numpy as np
 
 from hatools.parallel import chunks
 from hatools.predict.folds import groups_by_size
-from hatools.predict.model import Cohort, Model, Split, Training, about, training_means
+from hatools.predict.gaps import filled
+from hatools.predict.model import Cohort, Model, Output, Split, Training
 from hatools.transform import Arrays
 
 PENALTIES = 10.0 ** np.arange(-3, 3.1, 0.5)
@@ -16,6 +17,8 @@ _BLOCK_VALUES = 60_000_000
 
 
 class Ridge(Model):
+    permutes_quickly = True
+
     def __init__(self, cohort: Cohort, training: Training, seed: int, fits: int) -> None:
         self.cohort, values = cohort, cohort.averaged()
         means = np.ones(len(values), values.dtype) @ values / len(values)
@@ -33,31 +36,38 @@ class Ridge(Model):
     def _kernel(self, split: Split) -> np.ndarray:
         kernel = self.gram.take(split.train, axis=1)
         if self.gappy.size:
-            filled = about(self.gappy, training_means(self.gappy, split.train))
-            kernel += filled @ filled[split.train].T
+            _, centred = filled(self.gappy, split)
+            kernel += centred @ centred[split.train].T
         return kernel
 
-    def predict_columns(self, split: Split, residuals: np.ndarray) -> np.ndarray:
+    def predict_columns(self, split: Split, residuals: np.ndarray) -> Output:
         return predict_by_kernel(self._kernel(split), split, residuals)
 
     def train_columns(self, split: Split, residuals: np.ndarray) -> Arrays:
-        values = self.cohort.averaged()
-        means = training_means(values, split.train)
-        dual = dual_weights(self._kernel(split)[split.train], split, residuals)
+        means, centred = filled(self.cohort.averaged(), split)
+        training = centred[split.train]
+        dual, _ = dual_weights(self._kernel(split)[split.train], split, residuals)
         return {
             "means": means,
-            "weights": about(values[split.train], means).T @ dual.astype(values.dtype),
+            "fills": split.to_coefficients.astype(training.dtype) @ training,
+            "weights": training.T @ dual.astype(training.dtype),
         }
 
 
-def predict_by_kernel(kernel: np.ndarray, split: Split, residuals: np.ndarray) -> np.ndarray:
+def predict_by_kernel(kernel: np.ndarray, split: Split, residuals: np.ndarray) -> Output:
     """`kernel` is all subjects x training subjects. The design is regressed out of the features."""
-    outputs = kernel @ dual_weights(kernel[split.train], split, residuals)
-    return outputs - split.explained(outputs[split.train])
+    dual, covariance = dual_weights(kernel[split.train], split, residuals)
+    outputs = kernel @ dual
+    return Output(outputs - split.explained(outputs[split.train]), covariance)
 
 
-def dual_weights(kernel: np.ndarray, split: Split, residuals: np.ndarray) -> np.ndarray:
-    """For each column, the weights under the penalty with the least leave-one-group-out error."""
+def dual_weights(
+    kernel: np.ndarray, split: Split, residuals: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each column, the weights under the penalty with the least leave-one-group-out error.
+
+    Also the covariance of the residuals with those held-out predictions of them.
+    """
     design, coefficients = (
         x.astype(kernel.dtype) for x in (split.design[split.train], split.to_coefficients)
     )
@@ -66,29 +76,36 @@ def dual_weights(kernel: np.ndarray, split: Split, residuals: np.ndarray) -> np.
     # Pushing the design's directions below zero sorts them first, to be dropped.
     kernel -= design @ ((np.trace(kernel) / len(kernel) + 1) * coefficients)
     values, vectors = _eigh(kernel)
-    free = slice(round(np.trace(coefficients @ design)), None)
+    free = slice(split.rank, None)
     values, vectors = np.maximum(values[free], 0), np.ascontiguousarray(vectors[:, free])
-    penalties = PENALTIES * (values.mean() or 1)
+    penalties = PENALTIES * (values.mean() if values.any() else 1)
     projected = vectors.T @ residuals.astype(vectors.dtype)
 
     groups = split.groups[split.train]
     by_size = groups_by_size(groups if len(np.unique(groups)) > 2 else np.arange(len(groups)))
-    errors = np.zeros((len(penalties), residuals.shape[1]))
+    errors, missed = np.zeros((2, len(penalties), residuals.shape[1]))
+    # A subject who is alone in a class of the design has a block of zero, but for rounding.
+    floor = 1e-12 if vectors.dtype == float else 1e-6
+    # The search takes most of the permutations' time, and float32 is enough to rank penalties.
+    rough = projected.astype(np.float32)
     for members in by_size:
-        rows = vectors[members]
+        rows, wanted = vectors[members], residuals[members]
         for number, penalty in enumerate(penalties):
             # Rows of (identity - the smoother); its diagonal blocks turn residuals into
             # the errors of a fit without that group.
             leftover = rows * (penalty / (values + penalty)).astype(rows.dtype)
-            blocks = leftover @ rows.mT + 1e-12 * np.eye(members.shape[1])
-            in_sample = leftover.reshape(members.size, -1) @ projected
+            blocks = leftover @ rows.mT + floor * np.eye(members.shape[1])
+            in_sample = leftover.reshape(members.size, -1).astype(np.float32) @ rough
             held_out = in_sample.reshape(*members.shape, -1)
             held_out = (
                 held_out / blocks if members.shape[1] == 1 else np.linalg.inv(blocks) @ held_out
             )
             errors[number] += np.einsum("gmc,gmc->c", held_out, held_out)
-    scaled = projected / (values[:, None] + penalties[errors.argmin(axis=0)])
-    return vectors @ scaled.astype(vectors.dtype)
+            missed[number] += np.einsum("gmc,gmc->c", held_out, wanted)
+    best = errors.argmin(axis=0)
+    scaled = projected / (values[:, None] + penalties[best])
+    covariance = ((residuals**2).sum(axis=0) - missed[best, np.arange(len(best))]) / len(residuals)
+    return vectors @ scaled.astype(vectors.dtype), covariance
 
 
 def _eigh(kernel: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

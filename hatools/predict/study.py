@@ -1,16 +1,17 @@
 """The subjects, design and targets of a prediction, arranged for the models."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hatools.errors import HatoolsError
+from hatools.errors import HatoolsError, UsageError, require_choice
 from hatools.evaluate.edges import Edges
 from hatools.notices import log
 from hatools.predict.cpm import Cpm
 from hatools.predict.folds import permutations
-from hatools.predict.model import Cohort, Model, Split, Task, Training
+from hatools.predict.model import Cohort, Model, Output, Split, Task, Training
 from hatools.predict.ridge import Ridge
 from hatools.predict.tangent import Tangent
 from hatools.predict.vgg import Vgg16
@@ -18,6 +19,12 @@ from hatools.traits import Behavior, Trait
 
 MODELS: dict[str, type[Model]] = {"ridge": Ridge, "cpm": Cpm, "tangent": Tangent, "vgg16": Vgg16}
 _FEWEST_FREE = 1
+_LARGE_COHORT = 300
+"""Above this, 999 permutations would take longer than all the rest, so 199 are the default."""
+_ALIKE = 8
+"""About so many subjects or families, with like covariates, swap classes in a permutation."""
+_BESIDE_A_LINE = 0.01
+"""Short enough to lose to the line, and long enough for float32."""
 
 
 @dataclass(frozen=True)
@@ -25,9 +32,21 @@ class Validation:
     models: Sequence[str] = ("ridge",)
     folds: int = 10
     repeats: int = 1
-    permutations: int = 0
+    permutations: int | None = None
+    """By default, only the models for which they cost little get any."""
     seed: int = 0
     training: Training = Training()
+
+    def __post_init__(self) -> None:
+        for name in self.models:
+            require_choice("model", name, MODELS)
+        if not self.models or self.folds < 2 or self.repeats < 1 or (self.permutations or 0) < 0:
+            raise UsageError("expected a model, 2 folds, 1 repeat and 0 permutations, or more.")
+
+    def permutation_count(self, subjects: int, quick: bool) -> int:
+        if self.permutations is not None:
+            return self.permutations
+        return quick * (999 if subjects <= _LARGE_COHORT else 199)
 
     @property
     def averages_runs(self) -> bool:
@@ -45,12 +64,15 @@ class Problem:
     def base_coefficients(self, split: Split) -> np.ndarray:
         """Design x columns: the prediction without the brain.
 
-        For classes it is their share in the cohort, which no permutation changes. A fold's own
-        share leans against the subjects left out of it, and would score below chance.
+        For classes its mean is their share in the cohort, which no permutation changes. A fold's
+        own share leans against the subjects left out of it, and would score below chance.
         """
-        if self.target.classes:
-            return np.eye(split.design.shape[1], 1) * self.values[self.known].mean(axis=0)
-        return split.to_coefficients @ self.values[split.train]
+        values = self.values[split.train]
+        if not self.target.classes:
+            return split.to_coefficients @ values
+        coefficients = split.to_coefficients @ (values - values.mean(axis=0))
+        coefficients[0] += self.values[self.known].mean(axis=0)
+        return coefficients
 
 
 def design_of(covariates: Sequence[Trait], subjects: int) -> np.ndarray:
@@ -59,6 +81,13 @@ def design_of(covariates: Sequence[Trait], subjects: int) -> np.ndarray:
     for covariate in covariates:
         values, levels = covariate.values, range(1, len(covariate.classes))
         dummies = [np.where(np.isnan(values), np.nan, values == level) for level in levels]
+        if len(levels) > 1 and all(name.lstrip("-").isdecimal() for name in covariate.classes):
+            # Numbered classes may be a quantity. The least-norm fit prefers a line to short dummies,
+            # which changes nothing but to put a class that a training fold lacks on that line.
+            numbers = np.array(covariate.classes, float)
+            line = (numbers - numbers.mean()) / np.ptp(numbers)
+            dummies = [_BESIDE_A_LINE * dummy for dummy in dummies]
+            dummies.append(np.interp(values, np.arange(len(line)), line))
         columns += dummies if covariate.classes else [values]
     design = np.column_stack(columns)
     if lacking := int(np.isnan(design).any(axis=1).sum()):
@@ -71,24 +100,37 @@ def problem_of(
     values: np.ndarray,
     design: np.ndarray,
     groups: np.ndarray,
-    validation: Validation,
+    count: int,
+    seed: int,
 ) -> Problem:
+    """The target with `count` permutations, which keep its relation to the covariates."""
     known = np.flatnonzero(np.isfinite(values))
     least = 2 if target.classes else design.shape[1] + _FEWEST_FREE + 1
     counts = np.bincount(values[known].astype(int), minlength=2) if target.classes else [len(known)]
     if min(counts) < least:
         where = " in its smaller class" * bool(target.classes)
         raise HatoolsError(f"{target.name}: needs {least} subjects{where}, and has {min(counts)}.")
-    rng = np.random.default_rng(validation.seed)
-    # Only what the covariates leave is permuted (Freedman and Lane).
-    fixed = np.zeros(len(known))
-    if not target.classes:
-        fixed = design[known] @ np.linalg.lstsq(design[known], values[known])[0]
-    columns = np.full((len(values), 1 + validation.permutations), np.nan)
+    rng = np.random.default_rng(seed)
+    fixed = design[known] @ np.linalg.lstsq(design[known], values[known])[0]
+    columns = np.full((len(values), 1 + count), np.nan)
     columns[:, 0] = values
-    orders = permutations(groups[known], validation.permutations, rng)
-    columns[known, 1:] = fixed[:, None] + (values[known] - fixed)[orders]
+    if target.classes:
+        for alike in _with_like_fit(known, fixed, groups[known]):
+            columns[alike, 1:] = values[alike][permutations(groups[alike], count, rng)]
+    else:
+        # Only what the covariates leave is permuted (Freedman and Lane).
+        orders = permutations(groups[known], count, rng)
+        columns[known, 1:] = fixed[:, None] + (values[known] - fixed)[orders]
     return Problem(target, known, columns)
+
+
+def _with_like_fit(subjects: np.ndarray, fit: np.ndarray, groups: np.ndarray) -> list[np.ndarray]:
+    """The subjects in sets of whole groups, for whom the covariates predict about the same."""
+    _, group_of, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    means = (np.bincount(group_of, fit) / sizes).round(9)
+    cuts = np.sort(means)[_ALIKE - 1 : 1 - _ALIKE : _ALIKE]
+    stratum = cuts.searchsorted(means)[group_of]
+    return [subjects[stratum == number] for number in np.unique(stratum)]
 
 
 class Study:
@@ -101,17 +143,32 @@ class Study:
         chosen = np.flatnonzero(has_target & np.isfinite(design).all(axis=1))
         self.subjects, self.design = [behavior.subjects[s] for s in chosen], design[chosen]
         self.groups = chosen if behavior.groups is None else behavior.groups[chosen]
+        count = max(map(self.permutation_count, validation.models))
         self.problems = [
-            problem_of(target, target.values[chosen], self.design, self.groups, validation)
+            problem_of(
+                target, target.values[chosen], self.design, self.groups, count, validation.seed
+            )
             for target in behavior.targets
         ]
-        # Targets known for the same subjects share one fit.
+        rows = edges.rows_by_subject()
+        self.cohort = Cohort(edges, [rows[subject] for subject in self.subjects], edges.runs)
+
+    @property
+    def alike(self) -> list[list[Problem]]:
+        """The problems in sets that are known for the same subjects, and so share one fit."""
         alike: dict[bytes, list[Problem]] = {}
         for problem in self.problems:
             alike.setdefault(problem.known.tobytes(), []).append(problem)
-        self.alike = list(alike.values())
-        rows = edges.rows_by_subject()
-        self.cohort = Cohort(edges, [rows[subject] for subject in self.subjects], edges.runs)
+        return list(alike.values())
+
+    def permutation_count(self, model: str) -> int:
+        return self.validation.permutation_count(len(self.subjects), MODELS[model].permutes_quickly)
+
+    def with_permutations(self, count: int) -> "Study":
+        """The study with only the first `count` of them."""
+        study = copy(self)
+        study.problems = [replace(p, values=p.values[:, : 1 + count]) for p in self.problems]
+        return study
 
     def model(self, name: str, fits: int) -> Model:
         return MODELS[name](self.cohort, self.validation.training, self.validation.seed, fits)
@@ -135,3 +192,15 @@ class Study:
         """Each problem with its split, in the order of the tasks' targets."""
         for problems, task in zip(self.alike, tasks, strict=True):
             yield from ((problem, task.split) for problem in problems)
+
+    def predict(
+        self, model: Model, tasks: Sequence[Task]
+    ) -> Iterator[tuple[Problem, Split, Output]]:
+        """`each`, with the model's output for that problem."""
+        outputs = (
+            Output(changes[:, target], None if covariance is None else covariance[target])
+            for changes, covariance in model.predict(tasks)
+            for target in range(changes.shape[1])
+        )
+        for (problem, split), output in zip(self.each(tasks), outputs, strict=True):
+            yield problem, split, output

@@ -2,6 +2,9 @@
 
 Each matrix is shrunk by the OAS formula, which needs only it and its number of frames. The point
 of tangency is the training subjects' log-Euclidean mean.
+
+The logarithm is not linear, so no value could fill a gap unseen. A subject who lacks a region is
+projected without it, and the amount of data that each has is held constant.
 """
 
 from collections.abc import Callable
@@ -10,61 +13,67 @@ import numpy as np
 
 from hatools.errors import HatoolsError
 from hatools.evaluate.edges import square
+from hatools.notices import log
 from hatools.parallel import for_each, in_order
-from hatools.predict.model import Cohort, Model, Split, Training, training_means
+from hatools.predict import gaps
+from hatools.predict.model import Cohort, Model, Output, Split, Training
 from hatools.predict.ridge import dual_weights, predict_by_kernel
 from hatools.transform import Arrays
 
 
 class Tangent(Model):
+    # It must see which runs lack a region.
+    averages_runs = False
+    permutes_quickly = True
+
     def __init__(self, cohort: Cohort, training: Training, seed: int, fits: int) -> None:
-        self.matrices = _Matrices(cohort)
-        # A complete matrix has the same logarithm in every fold.
-        complete = np.flatnonzero(np.isfinite(self.matrices.r).all(axis=1))
-        self.logs = np.empty(
-            (len(self.matrices.r), self.matrices.size, self.matrices.size), np.float32
-        )
-        self.gappy = np.setdiff1d(np.arange(len(self.logs)), complete)
-        self._take_logs(complete, np.zeros(1))
+        self.matrices = matrices = _Matrices(cohort)
+        lacking = (~matrices.present).mean(axis=0)
+        self.regions = np.flatnonzero(lacking <= gaps.RARE)
+        if len(self.regions) < 2:
+            raise HatoolsError("too few regions are present in most subjects for --model tangent.")
+        if left_out := len(lacking) - len(self.regions):
+            log.warning("tangent: %d regions that many subjects lack are left out", left_out)
+        self.logs = np.zeros((len(matrices.r), *(len(self.regions),) * 2), np.float32)
 
-    def _take_logs(self, subjects: np.ndarray, means: np.ndarray) -> None:
         def take_log(subject: int) -> None:
-            self.logs[subject] = _spectral(self.matrices.shrunk(subject, means), np.log)
+            own, matrix = matrices.shrunk(subject, self.regions)
+            self.logs[subject][np.ix_(own, own)] = _spectral(matrix, np.log)
 
-        for_each(take_log, subjects.tolist())
+        for_each(take_log, range(len(self.logs)))
 
-    def _fit(self, split: Split) -> tuple[Arrays, np.ndarray]:
-        """The training means and the reference's inverse root, and everyone's tangent vectors."""
-        means = np.nan_to_num(training_means(self.matrices.r, split.train))
-        self._take_logs(self.gappy, means)
-        mean_log = sum(self.logs[subject].astype(float) for subject in split.train) / len(
-            split.train
-        )
-        part = {
-            "means": means,
-            "whitening": _spectral(np.asarray(mean_log), lambda v: np.exp(-v / 2)),
-        }
-        return part, self.matrices.tangents(part)
+    def _fit(self, split: Split) -> tuple[np.ndarray, np.ndarray]:
+        """The inverse root of the training subjects' reference, and everyone's tangent vectors."""
+        present = self.matrices.present[np.ix_(split.train, self.regions)].astype(float)
+        total = sum(self.logs[subject].astype(float) for subject in split.train)
+        mean_log = total / np.maximum(present.T @ present, 1)
+        whitening = _spectral(mean_log, lambda v: np.exp(-v / 2))
+        return whitening, self.matrices.tangents(self.regions, whitening)
 
-    def predict_columns(self, split: Split, residuals: np.ndarray) -> np.ndarray:
+    def predict_columns(self, split: Split, residuals: np.ndarray) -> Output:
         _, vectors = self._fit(split)
-        return predict_by_kernel(
-            (vectors @ vectors.T)[:, split.train].astype(float), split, residuals
-        )
+        held = gaps.beside(split, self.matrices.amounts)
+        kernel = (vectors @ vectors.T)[:, split.train].astype(float)
+        return predict_by_kernel(kernel, held, held.residuals(residuals))
 
     def train_columns(self, split: Split, residuals: np.ndarray) -> Arrays:
-        part, vectors = self._fit(split)
-        training = vectors[split.train]
-        dual = dual_weights((training @ training.T).astype(float), split, residuals)
-        return part | {"weights": training.T @ dual.astype(np.float32)}
+        whitening, vectors = self._fit(split)
+        training, held = vectors[split.train], gaps.beside(split, self.matrices.amounts)
+        kernel = (training @ training.T).astype(float)
+        dual, _ = dual_weights(kernel, held, held.residuals(residuals))
+        weights = training.T @ dual.astype(np.float32)
+        part = {"regions": self.regions, "whitening": whitening, "weights": weights}
+        return part | gaps.trend(split, self.matrices.amounts, training @ weights)
 
     @staticmethod
-    def apply(part: Arrays, cohort: Cohort, training: Training) -> np.ndarray:
-        return _Matrices(cohort).tangents(part) @ part["weights"]
+    def apply(part: Arrays, cohort: Cohort, design: np.ndarray, training: Training) -> np.ndarray:
+        matrices, whitening = _Matrices(cohort), part["whitening"]
+        vectors = matrices.tangents(part.get("regions", np.arange(len(whitening))), whitening)
+        return gaps.detrended(vectors @ part["weights"], matrices.amounts, part)
 
 
 class _Matrices:
-    """Each subject's mean correlations, and the frames behind them."""
+    """Each subject's mean correlations, the regions that they have, and the frames behind them."""
 
     def __init__(self, cohort: Cohort) -> None:
         scans = cohort.edges.scans
@@ -73,34 +82,52 @@ class _Matrices:
                 f"{scans[0]}: holds {scans[0].measure}; --model tangent needs correlations."
             )
         self.r = np.tanh(cohort.averaged()) if cohort.edges.fisher_z else cohort.averaged()
-        self.size = scans[0].space.size
         # Another tool's connectome does not say its frames, and counts as having one a parcel.
         self.frames = [sum(len(scans[row].frames) for row in rows) for rows in cohort.rows]
-        self.gaps = ~np.isfinite(self.r)
+        self.present = np.array([_whole_regions(cohort.edges.values[rows]) for rows in cohort.rows])
+        self.amounts = gaps.amounts(cohort)
 
-    def shrunk(self, subject: int, means: np.ndarray) -> np.ndarray:
-        matrix = square(np.where(self.gaps[subject], means, self.r[subject]).astype(float), 1)
-        if self.gaps[subject].any():
-            matrix = _spectral(matrix, lambda values: np.maximum(values, 0))
-        power = (matrix**2).mean()
-        share = min(
-            (power + 1) / max((self.frames[subject] + 1) * (power - 1 / self.size), 1e-12), 1
-        )
-        return (1 - share) * matrix + share * np.eye(self.size)
+    def shrunk(self, subject: int, regions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Which of the regions the subject has, and the matrix of those."""
+        own = np.flatnonzero(self.present[subject, regions])
+        matrix = square(self.r[subject].astype(float), 1)
+        if len(own) < len(matrix):
+            matrix = matrix[np.ix_(regions[own], regions[own])]
+        size = max(len(own), 1)
+        power = (matrix**2).sum() / size**2
+        share = min((power + 1) / max((self.frames[subject] + 1) * (power - 1 / size), 1e-12), 1)
+        return own, (1 - share) * matrix + share * np.eye(len(own))
 
-    def tangents(self, part: Arrays) -> np.ndarray:
+    def tangents(self, regions: np.ndarray, whitening: np.ndarray) -> np.ndarray:
         """Subjects x entries, scaled so that lengths are the matrices' Frobenius norms."""
-        upper, whitening = np.triu_indices(self.size), part["whitening"]
+        upper, reference = np.triu_indices(len(regions)), _spectral(whitening, lambda v: v**-2)
         scale = np.where(upper[0] == upper[1], 1, np.sqrt(2))
 
         def project(subject: int) -> np.ndarray:
-            whitened = whitening @ self.shrunk(subject, part["means"]) @ whitening
-            return (_spectral(whitened, np.log)[upper] * scale).astype(np.float32)
+            own, matrix = self.shrunk(subject, regions)
+            if len(own) == len(regions):
+                tangent = _spectral(whitening @ matrix @ whitening, np.log)
+            else:
+                block, tangent = np.ix_(own, own), np.zeros_like(whitening)
+                root = _spectral(reference[block], lambda v: v**-0.5)
+                tangent[block] = _spectral(root @ matrix @ root, np.log)
+            return (tangent[upper] * scale).astype(np.float32)
 
         vectors = np.empty((len(self.r), len(scale)), np.float32)
         for subject, vector in enumerate(in_order(project, range(len(self.r)))):
             vectors[subject] = vector
         return vectors
+
+
+def _whole_regions(runs: np.ndarray) -> np.ndarray:
+    """Which regions remain when the worst are dropped, until no run lacks an edge among them."""
+    missing = square(~np.isfinite(runs).all(axis=0))
+    counts, present = missing.sum(axis=0), np.ones(len(missing), bool)
+    while counts.max() > 0:
+        worst = counts.argmax()
+        counts -= missing[worst]
+        present[worst], counts[worst] = False, 0
+    return present
 
 
 def _spectral(matrix: np.ndarray, function: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:

@@ -11,8 +11,17 @@ from hatools.names import subject_key
 from hatools.notices import log
 from hatools.predict.metrics import Predictions
 from hatools.predict.model import Cohort, about, training_means
-from hatools.predict.outcome import Outcome, Scored, evidence, prediction_row, summary
+from hatools.predict.outcome import (
+    Outcome,
+    Scored,
+    comparing_columns,
+    evidence,
+    made_with,
+    prediction_row,
+    summary,
+)
 from hatools.predict.study import MODELS, Study, Validation, design_of, problem_of
+from hatools.predict.threshold import thresholds
 from hatools.scan import Scan
 from hatools.space.layout import Space, column_names, digest
 from hatools.traits import Behavior, Trait
@@ -27,6 +36,8 @@ class Fitted:
     offsets: np.ndarray
     spreads: np.ndarray
     """The standard deviation in training of the model's share of each prediction."""
+    thresholds: np.ndarray
+    """For two classes, a prediction above this means the second."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,27 +65,36 @@ def _treatment(scan: Scan) -> dict[str, object]:
 
 
 def _outputs(
-    name: str, parts: Sequence[Arrays], cohort: Cohort, validation: Validation
+    name: str, parts: Sequence[Arrays], cohort: Cohort, design: np.ndarray, validation: Validation
 ) -> np.ndarray:
     return np.hstack(
-        [MODELS[name].apply(part, cohort, validation.training) for part in parts], dtype=float
+        [MODELS[name].apply(part, cohort, design, validation.training) for part in parts],
+        dtype=float,
     )
 
 
 def train(study: Study) -> Trained:
+    study = study.with_permutations(0)
     tasks = study.tasks(np.zeros(len(study.subjects), bool))
     problems, splits = zip(*study.each(tasks), strict=True)
     models = {}
     for name in study.validation.models:
-        parts = study.model(name, 1).train(tasks)
-        outputs = _outputs(name, parts, study.cohort, study.validation)
+        model = study.model(name, 1)
+        parts = model.train(tasks)
+        outputs = _outputs(name, parts, study.cohort, study.design, study.validation)
         own = [
             (split, column[split.train]) for split, column in zip(splits, outputs.T, strict=True)
         ]
         offsets = np.column_stack([split.to_coefficients @ values for split, values in own])
-        models[name] = Fitted(
-            parts, offsets, np.array([split.residuals(values).std() for split, values in own])
+        spreads = np.array([split.residuals(values).std() for split, values in own])
+        # A quick model gives its held-out covariances; another is refitted only where it must be.
+        covariances = (
+            [output.covariance for *_, output in study.predict(model, tasks)]
+            if model.permutes_quickly and any(problem.target.classes for problem in problems)
+            else [None] * len(problems)
         )
+        cuts = [thresholds(model, *of) for of in zip(problems, splits, covariances, strict=True)]
+        models[name] = Fitted(parts, offsets, spreads, np.concatenate(cuts))
     edges = study.cohort.edges
     return Trained(
         models,
@@ -101,7 +121,7 @@ def edge_weights(trained: Trained, study: Study) -> Iterator[Scan]:
     values = about(values, training_means(values, np.arange(len(values))))
     for name, fitted in trained.models.items():
         changes = (
-            _outputs(name, fitted.parts, study.cohort, study.validation)
+            _outputs(name, fitted.parts, study.cohort, study.design, study.validation)
             - study.design @ fitted.offsets
         )
         patterns = (
@@ -135,24 +155,27 @@ def use(trained: Trained, edges: Edges, behavior: Behavior, validation: Validati
         design @ trained.base,
     )
     known = {trait.name.casefold(): trait for trait in behavior.targets}
-    outcome = Outcome([], [])
+    outcome, choices = Outcome([], []), made_with(covariates, trained.fisher_z, None)
+    count = validation.permutation_count(len(subjects), quick=True)
     for name, fitted in trained.models.items():
-        changes = _outputs(name, fitted.parts, cohort, validation) - design @ fitted.offsets
-        everything = base + changes, base, evidence(changes, fitted.spreads)
+        changes = _outputs(name, fitted.parts, cohort, design, validation) - design @ fitted.offsets
+        cuts = np.broadcast_to(fitted.thresholds, base.shape)
+        everything = base + changes, base, evidence(changes, fitted.spreads), cuts
         for column, target in enumerate(trained.targets):
             found = Predictions(*(values[:, [column]] for values in everything))
             actual = np.full(len(subjects), np.nan)
             if trait := known.get(target.name.casefold()):
                 actual = np.where(seen, np.nan, _recoded(trait, target).values[chosen])
-                problem = problem_of(target, actual, design, groups, validation)
-                outcome.summary.extend(summary(problem, name, [Scored.of(problem, found)]))
+                problem = problem_of(target, actual, design, groups, count, validation.seed)
+                scored = Scored.of(problem, found, bool(covariates))
+                outcome.summary.extend(summary(problem, name, [scored]))
             source = {"model": name, "repeat": None, "fold": None}
-            outcome.predictions.extend(
-                prediction_row(
-                    subject, target, dict(source), actual[row], [x[row, 0] for x in found]
-                )
-                for row, subject in enumerate(subjects)
-            )
+            for row, subject in enumerate(subjects):
+                own = [x[row, 0] for x in found]
+                line = prediction_row(subject, target, dict(source), actual[row], own)
+                if known:
+                    line |= comparing_columns(target, own[-1], groups[row], choices)
+                outcome.predictions.append(line)
     return outcome
 
 
@@ -177,7 +200,7 @@ def _recoded(trait: Trait, like: Trait) -> Trait:
     if not trait.classes and not like.classes:
         return trait
     numbers = np.unique(trait.values[np.isfinite(trait.values)])
-    labels = [trait.classes[int(n)] if trait.classes else f"{n:g}" for n in numbers]
+    labels = [trait.classes[int(n)] if trait.classes else f"{n:.15g}" for n in numbers]
     codes = {label.casefold(): float(code) for code, label in enumerate(like.classes)}
     values = np.full(len(trait.values), np.nan)
     for number, label in zip(numbers, labels, strict=True):
@@ -185,7 +208,8 @@ def _recoded(trait: Trait, like: Trait) -> Trait:
             values[trait.values == number] = codes[label.casefold()] if codes else float(label)
         except (KeyError, ValueError):
             expected = listing(like.classes) or "numbers"
+            remedy = f" If it is a quantity, train with --numeric {trait.name}." * label.isdecimal()
             raise HatoolsError(
-                f"{trait.name}: has '{label}', and the model knows {expected}."
+                f"{trait.name}: has '{label}', and the model knows {expected}.{remedy}"
             ) from None
     return replace(like, values=values)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
@@ -12,8 +13,9 @@ from hatools.errors import HatoolsError
 from hatools.evaluate.edges import square
 from hatools.names import run_key
 from hatools.notices import log, progress
+from hatools.predict import gaps
 from hatools.predict.folds import assign_folds
-from hatools.predict.model import Cohort, Model, Task, Training, about, training_means
+from hatools.predict.model import Cohort, Model, Output, Task, Training, about, training_means
 from hatools.resources import require_memory
 from hatools.transform import Arrays
 
@@ -23,21 +25,30 @@ _FULL_WIDTH_RATE = 1e-4
 _STATE = "network."
 
 
+def _channels(cohort: Cohort) -> np.ndarray:
+    """Subjects x runs: each scan's row of edges, or -1."""
+    channels = {run_key(run): channel for channel, run in enumerate(cohort.runs)}
+    found = np.full((len(cohort.rows), len(channels)), -1)
+    for own, rows in zip(found, cohort.rows, strict=True):
+        for row in rows:
+            scan = cohort.edges.scans[row]
+            if run_key(scan.visit) not in channels:
+                raise HatoolsError(f"{scan}: the network has no channel for run '{scan.visit}'.")
+            own[channels[run_key(scan.visit)]] = row
+    return found
+
+
+def _amounts(cohort: Cohort) -> np.ndarray:
+    """What the network must not learn from: how much data each subject has, and which runs."""
+    return np.column_stack([gaps.amounts(cohort), _channels(cohort) < 0])
+
+
 class _Images:
     """Connectomes scaled edge by edge. A missing edge or run is the training mean."""
 
     def __init__(self, cohort: Cohort, scaling: Arrays) -> None:
         self.values, self.scaling = cohort.edges.values, scaling
-        channels = {run_key(run): channel for channel, run in enumerate(cohort.runs)}
-        self.rows = np.full((len(cohort.rows), len(channels)), -1)
-        for own, rows in zip(self.rows, cohort.rows, strict=True):
-            for row in rows:
-                scan = cohort.edges.scans[row]
-                if run_key(scan.visit) not in channels:
-                    raise HatoolsError(
-                        f"{scan}: the network has no channel for run '{scan.visit}'."
-                    )
-                own[channels[run_key(scan.visit)]] = row
+        self.rows = _channels(cohort)
 
     def __call__(self, subjects: np.ndarray) -> np.ndarray:
         rows = self.rows[subjects]
@@ -56,17 +67,19 @@ class Vgg16(Model):
             needed = 3e9 * training.width**2 + 48_000 * size**2 * training.width
             require_memory(needed, f"--model vgg16 on {size} parcels", "Use a smaller --width.")
 
-    def predict(self, tasks: Sequence[Task]) -> list[np.ndarray]:
+    def predict(self, tasks: Sequence[Task]) -> list[Output]:
         # Each permutation gets a network of its own.
-        variants = range(tasks[0].residuals.shape[2])
+        variants, design = range(tasks[0].residuals.shape[2]), tasks[0].split.design
         found = np.stack(
-            [self.apply(self._fit(tasks, v), self.cohort, self.training) for v in variants], 2
+            [self.apply(self._fit(tasks, v), self.cohort, design, self.training) for v in variants],
+            2,
         )
         ends = np.cumsum([task.residuals.shape[1] for task in tasks])[:-1]
-        return [
-            own - split.explained(own[split.train].reshape(len(split.train), -1)).reshape(own.shape)
-            for (split, _), own in zip(tasks, np.split(found, ends, axis=1), strict=True)
-        ]
+        outputs = []
+        for (split, _), own in zip(tasks, np.split(found, ends, axis=1), strict=True):
+            explained = split.explained(own[split.train].reshape(len(split.train), -1))
+            outputs.append(Output(own - explained.reshape(own.shape)))
+        return outputs
 
     def train(self, tasks: Sequence[Task]) -> list[Arrays]:
         return [self._fit(tasks, 0)]
@@ -75,10 +88,12 @@ class Vgg16(Model):
         from hatools.predict import network
         from hatools.training import seeded
 
-        columns = []
+        columns, amounts = [], _amounts(self.cohort)
         for split, residuals in tasks:
             columns.append(np.full((len(self.cohort.rows), residuals.shape[1]), np.nan))
-            columns[-1][split.train] = residuals[:, :, variant]
+            columns[-1][split.train] = gaps.beside(split, amounts).residuals(
+                residuals[:, :, variant]
+            )
         targets = np.hstack(columns)
         subjects, rng = (
             np.flatnonzero(np.isfinite(targets).any(axis=1)),
@@ -94,11 +109,12 @@ class Vgg16(Model):
             "span": span,
             "width": np.array([self.training.width]),
         }
+        images = _Images(self.cohort, part)
         with seeded(self.seed):
             model = _network(part, self.cohort, self.training)
             network.train(
                 model,
-                _Images(self.cohort, part),
+                images,
                 (targets - low) / span,
                 (subjects[~watched], subjects[watched]),
                 progress(range(self.training.epochs), "Epochs"),
@@ -107,6 +123,8 @@ class Vgg16(Model):
                 rng,
                 self._announce_time,
             )
+        everyone = replace(tasks[0].split, train=subjects)
+        part |= gaps.trend(everyone, amounts, span * network.outputs(model, images, subjects))
         return part | {
             _STATE + name: np.atleast_1d(v.cpu().numpy()) for name, v in model.state_dict().items()
         }
@@ -116,6 +134,7 @@ class Vgg16(Model):
         means = training_means(self.cohort.edges.values, rows)
         centred = about(self.cohort.edges.values[rows], means)
         spread = np.sqrt(np.einsum("se,se->e", centred, centred) / len(rows))
+        spread[(~np.isfinite(self.cohort.edges.values[rows])).mean(axis=0) > gaps.RARE] = 0
         return {"means": means, "scales": np.divide(1, spread, where=spread > 0, out=0 * spread)}
 
     def _announce_time(self, steps: int) -> None:
@@ -134,7 +153,7 @@ class Vgg16(Model):
                 )
 
     @staticmethod
-    def apply(part: Arrays, cohort: Cohort, training: Training) -> np.ndarray:
+    def apply(part: Arrays, cohort: Cohort, design: np.ndarray, training: Training) -> np.ndarray:
         import torch
 
         from hatools.predict import network
@@ -145,8 +164,9 @@ class Vgg16(Model):
             for name, v in model.state_dict().items()
         }
         model.load_state_dict(state)
-        scaled = network.outputs(model, _Images(cohort, part), np.arange(len(cohort.rows)))
-        return part["low"] + scaled * part["span"]
+        images = _Images(cohort, part)
+        scaled = network.outputs(model, images, np.arange(len(cohort.rows)))
+        return gaps.detrended(part["low"] + scaled * part["span"], _amounts(cohort), part)
 
 
 def _network(part: Arrays, cohort: Cohort, training: Training) -> Any:

@@ -92,25 +92,30 @@ def changes(by_set: Mapping[str, Sequence[Difference]], unit: str) -> Figure:
 
 
 def predictions(title: str, by_set: Mapping[str, Predicted]) -> Figure:
-    """Predicted against actual values, or ROC curves."""
+    """Predicted against actual values, or ROC curves, for every repeat."""
     figure, axes = _panels(len(by_set), sharex=True, sharey=True)
     for number, (panel, (name, found)) in enumerate(zip(axes, by_set.items(), strict=True)):
+        scores = found.found.predicted
+        faint = 1 / np.sqrt(scores.shape[1])
         if found.two_class:
-            positive, evidence = found.actual == 1, found.found.evidence.mean(axis=1)
-            above = evidence >= np.append(np.inf, np.unique(evidence)[::-1])[:, None]
-            panel.plot(
-                above[:, ~positive].mean(axis=1), above[:, positive].mean(axis=1), f"C{number}"
-            )
+            for own in scores.T:
+                panel.plot(*_roc(found.actual == 1, own), f"C{number}", alpha=faint)
             sides, middle = ("false positive rate", "true positive rate"), 0.5
         else:
-            panel.scatter(
-                found.actual, found.found.predicted.mean(axis=1), 9, f"C{number}", alpha=0.7
-            )
+            actual = found.actual.repeat(scores.shape[1])
+            panel.scatter(actual, scores.ravel(), 9, f"C{number}", alpha=0.7 * faint)
             sides, middle = ("actual", "predicted"), found.actual.mean()
         panel.axline((middle, middle), slope=1, color="0.6", linewidth=0.8)
         panel.set(title=name, xlabel=sides[0], ylabel=sides[1] if number % 4 == 0 else "")
     figure.suptitle(title)
     return figure
+
+
+def _roc(positive: np.ndarray, scores: np.ndarray) -> list[np.ndarray]:
+    """The shares of negatives, and of positives, at or above each score."""
+    cuts = np.append(np.inf, np.unique(scores)[::-1])
+    sides = np.sort(scores[~positive]), np.sort(scores[positive])
+    return [1 - side.searchsorted(cuts) / len(side) for side in sides]
 
 
 def on_cortex(values: np.ndarray, brain: Grayordinates, title: str, unit: str) -> Figure | None:

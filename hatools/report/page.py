@@ -14,7 +14,7 @@ from hatools.errors import HatoolsError
 from hatools.evaluate.edges import Edges, square
 from hatools.evaluate.paired import Difference, Pair
 from hatools.predict.compare import Predicted, differences
-from hatools.report import figures, methods
+from hatools.report import figures, methods, prediction_methods
 from hatools.scan import Scan
 from hatools.space.layout import Grayordinates, Parcels
 
@@ -72,10 +72,11 @@ class Report:
 
     def html(self) -> str:
         material = self.material
-        models = [model for found in material.predictions.values() for _, model in found]
         text, references = methods.paragraph(
-            material.connectomes, bool(self.tables.get("i2c2")), models
+            material.connectomes, bool(self.tables.get("i2c2")), ()
         )
+        more, cited = prediction_methods.sentences(material.predictions)
+        text, references = f"{text} {more}".strip(), dict(sorted((references | cited).items()))
         environment = jinja2.Environment(
             loader=jinja2.PackageLoader("hatools.report", "."), autoescape=True, trim_blocks=True
         )
@@ -175,12 +176,12 @@ def _add_predictions(report: Report) -> None:
         shared = [key for key in sets[name] if key in sets[reference]]
         if not shared:
             raise HatoolsError(
-                f"the predictions '{reference}' and '{name}' share no target and model."
+                f"the predictions '{reference}' and '{name}' share no target and model. Run "
+                "ha-predict on both with the same --target and --model."
             )
         for key in shared:
-            found = differences(
-                ", ".join(key), sets[reference][key], sets[name][key], report.material.seed
-            )
+            both = sets[reference][key], sets[name][key]
+            found = differences(", ".join(key), (reference, name), *both, report.material.seed)
             lines += [Line(name, *row) for row in found]
     for key in dict.fromkeys(key for found in sets.values() for key in found):
         having = {name: found[key] for name, found in sets.items() if key in found}

@@ -103,7 +103,7 @@ def test_noise_gives_chance_and_a_uniform_p(kind, model):
         rows = outcome(
             values + 0.3, trait, groups, models=[model], folds=5, permutations=49, seed=seed
         ).summary
-        found.append((score(rows, metric), score(rows, metric, "p")))
+        found.append((score(rows, metric, "unbiased"), score(rows, metric, "p")))
     scores, p = np.transpose(found)
     assert abs(scores.mean() - chance) < 3 * stats.sem(scores) + 0.01
     assert stats.kstest(p, "uniform").pvalue > 0.005
@@ -156,7 +156,7 @@ def test_the_network_learns_what_ridge_finds_and_nothing_from_noise(effect, low,
     values[:, np.triu_indices(20, 1)[1] < 10] += effect * target[:, None]
     options = {"models": ["ridge", "vgg16"], "folds": 3, "training": Training(0.1, 30)}
     rows = outcome(values, Trait("y", target), **options).summary
-    assert [low < row["value"] < high for row in rows if row["metric"] == "r"] == [True, True]
+    assert [low < row["unbiased"] < high for row in rows if row["metric"] == "r"] == [True, True]
 
 
 def test_a_covariate_takes_its_share_with_it():
@@ -165,7 +165,10 @@ def test_a_covariate_takes_its_share_with_it():
     values = np.outer(age, rng.standard_normal(50)) + rng.standard_normal((80, 50))
     target = Trait("y", age + 0.3 * rng.standard_normal(80))
     assert score(outcome(values, target).summary, "r") > 0.85
-    assert score(outcome(values, target, covariates=(Trait("age", age),)).summary, "r") < 0.25
+    assert (
+        score(outcome(values, target, covariates=(Trait("age", age),)).summary, "r", "unbiased")
+        < 0.25
+    )
 
 
 def test_permutations_move_families_whole():
@@ -200,7 +203,16 @@ def test_both_kinds_of_target_beside_their_baselines(cohort):
     rows = table(
         f"{PREDICT} --target score --target SEX --folds 5 --permutations 99 --predictions p.tsv"
     )
-    assert list(rows[0]) == ["target", "model", "subjects", "metric", "value", "baseline", "p"]
+    assert list(rows[0]) == [
+        "target",
+        "model",
+        "subjects",
+        "metric",
+        "value",
+        "baseline",
+        "p",
+        "unbiased",
+    ]
     assert column(rows, "metric").tolist() == [
         "mae",
         "mse",
@@ -219,7 +231,7 @@ def test_both_kinds_of_target_beside_their_baselines(cohort):
     )
     actual, change = (
         column(classes, "actual"),
-        column(classes, "evidence"),
+        column(classes, "score"),
     )
     assert score(rows, "auc") == pytest.approx(roc_auc_score(actual, change))
     assert score(rows, "balanced_accuracy") == pytest.approx(
