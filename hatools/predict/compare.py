@@ -114,11 +114,14 @@ def differences(
     old, new = reference.scores(everyone), other.scores(everyone)
     baseline, found = other.baseline(), []
     unsettled = 1 - max((reference.skill() + other.skill()) / 2, 0)
+    # As far as the covariates settle the subjects' order, training cannot change it.
+    fixed = max(baseline["r"] if "r" in baseline else 2 * baseline["auc"] - 1, 0)
     for metric in new:
         change = new[metric][0] - old[metric][0]
         margin = jackknife_margin(np.concatenate([changes[metric] for changes in left_out]))
         if other.folds is not None:
-            margin *= np.sqrt(1 + _FROM_TRAINING[metric] * unsettled)
+            added = _FROM_TRAINING[metric] * (1 if metric == "mae" else 1 - fixed)
+            margin *= np.sqrt(1 + added * unsettled)
             if metric == "r":
                 # The folds' means pull a pooled r down, and the further the more a model shrinks.
                 level = _changes(reference.levelled(), other.levelled(), everyone)
