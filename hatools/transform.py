@@ -59,6 +59,8 @@ class FitSettings:
     kernel: str = "gaussian"
     prior_length: float = 2.0
     seed: int = 0
+    whitened_targets: bool = False
+    """Whether profiles are with decorrelated targets. The method settles this."""
 
     def __str__(self) -> str:
         discs = f" of {self.radius:g} mm, {self.spacing:g} mm apart"

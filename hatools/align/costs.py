@@ -3,6 +3,7 @@
 import numpy as np
 
 from hatools.align.engine import suits_subspace
+from hatools.align.features import SAMPLED_FRAMES, keeps_series
 from hatools.align.methods import METHODS
 from hatools.align.methods.base import Blended
 from hatools.align.plan import feature_rows
@@ -21,6 +22,11 @@ def feature_bytes(reading: Reading) -> int:
         * len(reading.plan.columns)
         * feature_rows(reading.plan, reading.stretches, reading.settings)
     )
+
+
+def series_bytes(reading: Reading) -> int:
+    """The most that is kept beside one subject's profiles."""
+    return 4 * len(reading.plan.columns) * SAMPLED_FRAMES * keeps_series(reading.settings)
 
 
 def map_bytes(reading: Reading) -> float:
@@ -57,4 +63,6 @@ def scratch_bytes(reading: Reading, subjects: int) -> float:
         return subjects * maps
     stages = 1 + (settings.features == "hybrid") + settings.refine_targets / 3
     summed = issubclass(METHODS[settings.method], Blended)
-    return (subjects + summed * (2 + subjects // 32)) * stages * features + subjects * 1.2 * maps
+    return (subjects + summed * (2 + subjects // 32)) * stages * features + subjects * (
+        1.2 * maps + series_bytes(reading)
+    )

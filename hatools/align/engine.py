@@ -56,10 +56,12 @@ class TiledEngine:
         self.batches = [Batch(*map(device.put, batch)) for batch in batches]
         self.points = None if points is None else device.put(points[neighbourhoods.tiles.values])
 
-    def fit(self, data: Array, target: Array, solver: Blended, draft: bool = False) -> StoredMap:
-        """The map that takes `data` nearest to `target`. Both are columns x rows."""
-        device = self.device
-        products = self._products(data, target, solver.needs(draft))
+    def fit(
+        self, data: Array, target: Array, solver: Blended, draft: bool = False, series: Array = None
+    ) -> StoredMap:
+        """The map that takes `data` nearest to `target`. These and `series` are columns x rows."""
+        device, sides = self.device, _sides(data, target, series)
+        products = self._products(sides, solver.needs(draft))
         powers = cache(lambda: [device.xp.linalg.vecdot(x, x) for x in (data, target)])
 
         def solve(batch: Batch) -> tuple[Array, list[Array]]:
@@ -69,7 +71,7 @@ class TiledEngine:
             local = Local(
                 {name: self._cut(flat, places, batch) for name, flat in products.items()},
                 sizes=real.sum(-1),
-                rows=data.shape[1],
+                rows=_rows(sides),
                 device=device,
                 draft=draft,
                 powers=lambda: [power[batch.members] * real for power in powers()],
@@ -92,19 +94,20 @@ class TiledEngine:
         """Where each neighbourhood's entries are in the flat blocks."""
         return self.device.take(batch.lookup, batch.lookup_rows) + batch.row_starts[:, :, None]
 
-    def _products(self, data: Array, target: Array, names: Sequence[str]) -> dict[str, Array]:
-        device, sides = self.device, {"data": data, "target": target}
+    def _products(self, sides: dict[str, Array], names: Sequence[str]) -> dict[str, Array]:
+        device = self.device
         products = {name: device.empty(self.form.size) for name in names}
 
         def multiply(block: Block) -> None:
-            inputs = {side: device.take(sides[side], block.inputs) for side in gathered}
+            inputs = {key: device.take(side, block.inputs) for key, side in gathered.items()}
             for name, flat in products.items():
                 left, right = PRODUCTS[name]
                 # BLAS's kernels for small matrices want neither factor transposed.
                 outputs = device.contiguous(sides[left][block.outputs].mT)
-                block.of(flat)[:] = (inputs[right] @ outputs).mT
+                block.of(flat)[:] = (inputs[id(sides[right])] @ outputs).mT
 
-        gathered = {PRODUCTS[name][1] for name in names}
+        # By identity, since the series may be the data.
+        gathered = {id(side): side for side in (sides[PRODUCTS[name][1]] for name in names)}
         device.for_each(multiply, self.form.blocks)
         return products
 
@@ -123,21 +126,38 @@ class SubspaceEngine:
     def __init__(self, device: Device) -> None:
         self.device, self.form = device, SubspaceForm(device)
 
-    def fit(self, data: Array, target: Array, solver: Blended, draft: bool = False) -> StoredMap:
+    def fit(
+        self, data: Array, target: Array, solver: Blended, draft: bool = False, series: Array = None
+    ) -> StoredMap:
         device, (columns, rows) = self.device, data.shape
-        basis, both = device.xp.linalg.qr(device.xp.concatenate([data, target], 1))
-        sides = {"data": both[:, :rows], "target": both[:, rows:]}
+        apart = series is not None and "covariance" in solver.needs(draft)
+        basis, inside = device.xp.linalg.qr(
+            device.xp.concatenate([data, target] + apart * [series], 1)
+        )
+        sides = _sides(
+            inside[:, :rows], inside[:, rows : 2 * rows], inside[:, 2 * rows :] if apart else None
+        )
         products = {
             name: (sides[left] @ sides[right].mT)[None]
             for name, (left, right) in PRODUCTS.items()
             if name in solver.needs(draft)
         }
-        local = Local(products, device.zeros(1) + columns, rows, device, draft, in_subspace=True)
+        local = Local(
+            products, device.zeros(1) + columns, _rows(sides), device, draft, in_subspace=True
+        )
         cores = (maps[0] for maps in solver.solve(local))
         return SubspaceMap(device, basis, draft or solver.keeps_the_rest, *cores)
 
 
 Engine = TiledEngine | SubspaceEngine
+
+
+def _sides(data: Array, target: Array, series: Array) -> dict[str, Array]:
+    return {"data": data, "target": target, "series": data if series is None else series}
+
+
+def _rows(sides: dict[str, Array]) -> dict[str, int]:
+    return {name: side.shape[1] for name, side in sides.items()}
 
 
 def suits_subspace(sizes: np.ndarray, rows: int, method: type[Blended]) -> bool:

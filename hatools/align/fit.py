@@ -22,7 +22,7 @@ from hatools.align.refine import Refiner, target_aligner
 from hatools.align.regions import fit_regions
 from hatools.align.scratch import Scratch
 from hatools.align.selection import require_enough
-from hatools.align.settings import settled, sized_for
+from hatools.align.settings import settled, sized_for, whitens_targets
 from hatools.errors import HatoolsError, UsageError
 from hatools.names import natural_order, subject_key
 from hatools.notices import log
@@ -39,7 +39,7 @@ def plan_fit(
 ) -> tuple[Reading, list[Scan], Cohort]:
     """How the cohort will be read, its first subject, and all of it."""
     settings = settled(settings)
-    _check_labels(settings, job)
+    _check_method(settings, job)
     first, cohort = peek(training_cohort(scans, job.train))
     stretches = tuple(scan.stretch for scan in first) if settings.features != "connectivity" else ()
     with matching(first[0]):
@@ -106,7 +106,12 @@ def plan_joining(
 ) -> tuple[Reading, list[Scan], Cohort]:
     """As `plan_fit`, for subjects who join the template of an earlier fit."""
     template, settings = _template_of(fitted), fitted.settings
-    _check_labels(settings, job)
+    _check_method(settings, job)
+    if whitens_targets(settings) and not settings.whitened_targets:
+        raise HatoolsError(
+            f"{fitted.source}: hatools 0.1.0 fitted --method {settings.method} to profiles in a way "
+            "that amplifies noise. Fit the template again."
+        )
     first, cohort = peek(training_cohort(scans, job.train))
     plan, blended = template.plan, issubclass(METHODS[settings.method], Blended)
     reading = Reading(
@@ -164,8 +169,20 @@ def _entry(load: Callable[[], Arrays], name: str) -> np.ndarray:
     return load()[name]
 
 
-def _check_labels(settings: FitSettings, job: Job) -> None:
-    labelled, name = METHODS[settings.method].labelled, f"--method {settings.method}"
+def _check_method(settings: FitSettings, job: Job) -> None:
+    method, name = METHODS[settings.method], f"--method {settings.method}"
+    labelled = method.labelled
+    if settings.features == "connectivity" and not (method.helps_on_profiles or job.force):
+        raise UsageError(
+            f"{name} on connectivity features loses detail, and matches subjects worse than no "
+            "alignment does. Use --features response for a film or task, and --method procrustes "
+            "or regularized for rest. --force fits it anyway."
+        )
+    if (settings.features, settings.scheme) == ("connectivity", "whole") and not job.force:
+        log.warning(
+            "profiles seldom determine one map of all columns: on real data, --scheme whole matched "
+            "worse than no alignment. Prefer searchlights, or check it with ha-isc."
+        )
     if labelled and not job.labels:
         raise UsageError(f"{name} needs the training frames' labels: give --labels or --events.")
     if job.labels and not labelled:

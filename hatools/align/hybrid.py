@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from hatools.align.device import Device
-from hatools.align.features import Features, Profiles
+from hatools.align.features import Features, profiles_of
 from hatools.align.maps import Map, through
+from hatools.connectome.parcellate import region_means
 from hatools.space.neighbourhoods import Ragged
 from hatools.standardize import zscored
 from hatools.transform import Plan
@@ -24,9 +25,8 @@ def hybrid_plan(plan: Plan) -> Plan:
 def hybrid_blocks(responses: np.ndarray, plan: Plan) -> tuple[np.ndarray, np.ndarray]:
     """Z-scored responses and their profiles, the one with fewer rows scaled to the other's norm."""
     assert plan.targets is not None
-    profiles = Profiles(len(responses), len(plan.targets))
-    profiles.add(responses, np.arange(len(responses)), list(plan.targets))
-    blocks = responses, profiles.finish().values
+    means, _ = region_means(responses, list(plan.targets), "zscore")
+    blocks = responses, profiles_of(responses, means).values
     norms = [float(np.sqrt(np.vecdot(block, block).sum(dtype=float))) for block in blocks]
     wanted = norms[blocks[1].shape[1] > blocks[0].shape[1]]
     first, second = (b * (wanted / (norm or 1)) for b, norm in zip(blocks, norms, strict=True))

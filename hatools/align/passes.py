@@ -62,7 +62,7 @@ class Aligner(Travelling):
         self, subject: Subject, target: object, settings: FitSettings, draft: bool = False
     ) -> StoredMap:
         engine = self.drafter if draft else self.engine
-        return engine.fit(subject.values, target, self.method(settings), draft)
+        return engine.fit(subject.values, target, self.method(settings), draft, subject.series)
 
 
 def tiling_of(aligner: Aligner, scratch: Scratch, part: None) -> Iterator[Tiling | None]:
@@ -80,8 +80,7 @@ class Source(NamedTuple):
 
     def features(self, scratch: Scratch, member: Member) -> Features:
         arrays = scratch.load(self.own(member)) if self.derived else member.stored(scratch)
-        chosen = slice(None) if self.chosen is None else self.chosen
-        return Features(arrays["values"][chosen], arrays["live"][chosen])
+        return Features.of(arrays).among(slice(None) if self.chosen is None else self.chosen)
 
     def own(self, member: Member) -> str:
         return f"{self.name}-features-{member.key}"

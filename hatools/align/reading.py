@@ -61,7 +61,7 @@ class Reading(Travelling):
     stretches: tuple[Stretch, ...]
     reference: str
     """What to name when a subject does not match."""
-    refine: Callable[[Sequence[Scan], Plan], Features] | None = None
+    refine: Callable[[Sequence[Scan], Plan, FitSettings], Features] | None = None
     store: Callable[[Features], Arrays] | None = None
     """What to keep in place of the features."""
     depends_on: str = ""
@@ -92,12 +92,12 @@ class Reading(Travelling):
     def features(self, scans: Sequence[Scan]) -> Features:
         plan = self.plan_for(scans[0])
         if self.refine:
-            return self.refine(scans, plan)
+            return self.refine(scans, plan, self.settings)
         by_profile = self.settings.features == "connectivity"
-        return extract(scans, plan if by_profile else replace(plan, targets=None))
+        return extract(scans, plan if by_profile else replace(plan, targets=None), self.settings)
 
     def arrays(self, runs: Runs, features: Features) -> Arrays:
-        arrays = self.store(features) if self.store else features._asdict()
+        arrays = self.store(features) if self.store else features.arrays()
         if issubclass(self.method, Components):
             tiles = self.plan_for(runs.scans[0]).neighbourhoods.tiles
             arrays |= {"columns": tiles.values, "bounds": tiles.bounds}

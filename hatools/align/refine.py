@@ -46,12 +46,11 @@ class Refiner(Travelling):
             result[start:stop, : vectors.shape[1]] = vectors
         return result
 
-    def __call__(self, scans: Sequence[Scan], plan: Plan) -> Features:
+    def __call__(self, scans: Sequence[Scan], plan: Plan, settings: FitSettings) -> Features:
         aligner = self.targets.aligner
         transform = self.targets.fit(extract(scans, aligner.plan))
         back = aligner.engine.form.restore(transform.arrays(), reverse=True)
         device = aligner.device
         weights = device.get(through(back, device.put(self.components), device))
-        return extract(
-            scans, plan, np.split(weights, aligner.plan.neighbourhoods.tiles.bounds[1:-1])
-        )
+        by_target = np.split(weights, aligner.plan.neighbourhoods.tiles.bounds[1:-1])
+        return extract(scans, plan, settings, by_target)

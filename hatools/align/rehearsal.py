@@ -10,7 +10,7 @@ import numpy as np
 
 from hatools.align import validation
 from hatools.align.algebra import Rows, reduced
-from hatools.align.blended import rows_after, sample_of, validate_blended
+from hatools.align.blended import rows_after
 from hatools.align.classic import SLAB_BYTES, slab_maps
 from hatools.align.components import build, fit_subject, validate_components
 from hatools.align.costs import feature_bytes, map_bytes, scratch_bytes
@@ -24,6 +24,7 @@ from hatools.align.passes import Aligner, Frozen
 from hatools.align.reading import Intake, Member, Reading
 from hatools.align.refine import Refiner, target_aligner
 from hatools.align.template import Subject
+from hatools.align.tuning import sample_of, validate_blended
 from hatools.labels import classes_in, numbered
 from hatools.parallel import thread_count
 from hatools.resources import peak_memory
@@ -107,7 +108,7 @@ def _blended(reading: Reading, features: Sequence[Features], subjects: int, job:
     if count := settings.select_features:
         plan = replace(plan, neighbourhoods=plan.neighbourhoods.among(plan.columns[:count]))
         features, size = (
-            [Features(x[:count], live[:count]) for x, live in features],
+            [own.among(slice(count)) for own in features],
             size * count // len(features[0].live),
         )
     rows = (
@@ -120,7 +121,7 @@ def _blended(reading: Reading, features: Sequence[Features], subjects: int, job:
         return _classic(aligner, features, subjects, map_bytes(reading))
     if validation.open_choices(settings, aligner.method, 0):
         sample, places = sample_of(aligner)
-        cohort = [Features(values[places], live[places]) for values, live in features]
+        cohort = [own.among(places) for own in features]
         tried, seconds = _timed(partial(validate_blended, sample, cohort))
         settings = replace(settings, penalty=tried[0]["penalty"])  # type: ignore[arg-type]
         seconds *= min(subjects, 8) / len(cohort)

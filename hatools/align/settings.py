@@ -36,7 +36,7 @@ def settled(settings: FitSettings) -> FitSettings:
     """All but the radius, which the space settles, and what validation chooses."""
     _check_values(settings)
     method = METHODS[settings.method]
-    features = settings.features or ("response" if _needs_frames(settings) else "connectivity")
+    features = settings.features or ("connectivity" if method.helps_on_profiles else "response")
     usual_passes = method.passes or (2 if features == "connectivity" else 3)
     result = replace(
         settings,
@@ -44,6 +44,7 @@ def settled(settings: FitSettings) -> FitSettings:
         scheme=settings.scheme or ("searchlight" if issubclass(method, Blended) else "whole"),
         spacing=0.0 if settings.classic and settings.spacing < 0 else settings.spacing,
         passes=settings.passes or (0 if method.passes is None else usual_passes),
+        whitened_targets=whitens_targets(replace(settings, features=features)),
     )
     _refuse_nonsense(result)
     return result
@@ -66,6 +67,12 @@ def _check_values(settings: FitSettings) -> None:
     for name, least in _LEAST.items():
         if (value := getattr(settings, name)) is not None and not least <= value < inf:
             raise UsageError(f"{name} is {value}; expected {least:g} or more.")
+
+
+def whitens_targets(settings: FitSettings) -> bool:
+    method = METHODS[settings.method]
+    on_profiles = settings.features == "connectivity"
+    return on_profiles and issubclass(method, Blended) and method.whitens_targets
 
 
 def is_linear(settings: FitSettings) -> bool:

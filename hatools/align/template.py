@@ -15,6 +15,7 @@ class Subject:
     def __init__(self, features: Features, device: Device) -> None:
         self.device, self.live = device, features.live
         self.values = device.put(features.values)
+        self.series = None if features.series is None else device.put(features.series)
 
     def through(self, transform: Map | None, receive: Receiver) -> None:
         """Pass on the features as `transform` aligns them, or as they are."""

@@ -84,7 +84,9 @@ def class_separation(fitted: Sequence[Rows], held: Sequence[Rows]) -> float:
 def open_choices(settings: FitSettings, method: type[Method], most: int) -> dict[str, list[Any]]:
     """The candidates for each setting that was left open. `most` limits the components."""
     counts = sorted({min(count, most) for count in method.components})
-    candidates: dict[str, list[Any]] = {"penalty": list(method.penalties), "components": counts}
+    for_profiles = method.profile_penalties if settings.features == "connectivity" else ()
+    penalties = list(for_profiles or method.penalties)
+    candidates: dict[str, list[Any]] = {"penalty": penalties, "components": counts}
     return {n: some for n, some in candidates.items() if some and getattr(settings, n) is None}
 
 

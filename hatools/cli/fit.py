@@ -74,7 +74,7 @@ _SETTINGS = [
     "--features",
     type=click.Choice(["connectivity", "response", "hybrid"]),
     help="Align connectivity profiles, as rest needs; the frames of a shared film or task; or "
-    "first those and then both. [default: connectivity, unless the method needs frames]",
+    "first those and then both. [default: connectivity, or response for ot and the methods that give components]",
 )
 @click.option(
     "--target-atlas",
@@ -143,7 +143,10 @@ _SETTINGS = [
     help="Align to the template in this earlier output, with its settings.",
 )
 @click.option(
-    "--force", is_flag=True, help="Use response features even if the runs show no time-locking."
+    "--force",
+    is_flag=True,
+    help="Use response features even if the runs show no time-locking, or "
+    "connectivity features with a method that they do not suit.",
 )
 @shared.device_option
 @click.option(

@@ -203,15 +203,15 @@ def _profiles(scans: Sequence[Scan], space: Space) -> Agreement:
 def _score(
     scans: Sequence[Scan], space: Space, features: Callable[[Scan], Features], match: Matcher
 ) -> Agreement:
-    total, live = features(scans[0])
+    total, live, *_ = features(scans[0])
     counts = live.astype(int)
     for scan in progress(scans[1:], f"Averaging {scans[0].run}"):
-        values, live = features(scan)
+        values, live, *_ = features(scan)
         total += values
         counts += live
     scores, column_sums = [], np.zeros(len(total))
     for scan in progress(scans, f"Scoring {scans[0].run}"):
-        own, live = features(scan)
+        own, live, *_ = features(scan)
         scored = live & (counts > 1)
         if not scored.any():
             raise HatoolsError(f"{scan}: shares no live column with the other subjects.")

@@ -15,8 +15,12 @@ PRODUCTS = {
     "cross": ("target", "data"),
     "gram": ("data", "data"),
     "target_gram": ("target", "target"),
+    "covariance": ("series", "series"),
 }
-"""The products that a solver may ask for: the first side times the second's transpose."""
+"""The products that a solver may ask for: the first side times the second's transpose.
+
+The series are those that the map is for. With response features they are the data themselves.
+"""
 
 
 class Method:
@@ -24,11 +28,15 @@ class Method:
 
     penalties: ClassVar[Sequence[float]] = ()
     """Those that validation chooses among, starting from the middle."""
+    profile_penalties: ClassVar[Sequence[float]] = ()
+    """The same for connectivity features, if they differ."""
     components: ClassVar[Sequence[int]] = ()
     passes: ClassVar[int | None] = None
     """The default, or `None` if the method makes no passes; 0 leaves it to the features."""
     matched: ClassVar[bool] = False
     """Whether all subjects must have the same columns."""
+    helps_on_profiles: ClassVar[bool] = False
+    """Whether a fit on connectivity matches held-out data no worse than no alignment does."""
     labelled: ClassVar[bool] = False
     linear: ClassVar[bool] = True
     rotates: ClassVar[bool] = False
@@ -48,7 +56,8 @@ class Local:
     products: dict[str, Array]
     """Each is batch x n x n."""
     sizes: Array
-    rows: int
+    rows: dict[str, int]
+    """Of each side."""
     device: Device
     draft: bool
     """Whether the maps only shape the next template. Then they may be rough, and go one way."""
@@ -59,9 +68,10 @@ class Local:
     points: Callable[[], Sequence[Array]] = _unknown
     """Each column's place, batch x n x 3; and batch x n, with 1 where it is not padding."""
 
-    def mean_eigenvalue(self, gram: Array) -> Array:
-        """What penalties are multiples of, batch x 1."""
-        mean = diagonals(gram).sum(-1) / self.sizes.clip(max=self.rows)
+    def mean_eigenvalue(self, name: str) -> Array:
+        """Of a product of one side with itself, batch x 1. Penalties are multiples of it."""
+        rank = self.sizes.clip(max=self.rows[PRODUCTS[name][0]])
+        mean = diagonals(self.products[name]).sum(-1) / rank
         return (mean + (mean == 0))[:, None]
 
 
@@ -72,18 +82,23 @@ class Blended(Method):
     """
 
     passes = 0
-    matched = True
+    matched = helps_on_profiles = True
     any_basis: ClassVar[bool] = True
     """Whether the solution is the same in any orthonormal basis of the columns."""
-    keeps_the_rest: ClassVar[bool] = True
-    """Whether directions that hold no training data pass through."""
     keeps_scale: ClassVar[bool] = True
     """Whether identical subjects get the identity, or nearly."""
     renews_template: ClassVar[bool] = True
     """Whether the last pass's maps make the template. Those that shrink the data must not."""
+    whitens_targets: ClassVar[bool] = False
+    """Whether profiles should be with decorrelated targets, so that no network counts many times."""
 
     def __init__(self, settings: FitSettings) -> None:
         self.settings, self.penalty = settings, settings.penalty or 0.0
+
+    @property
+    def keeps_the_rest(self) -> bool:
+        """Whether directions that hold no training data pass through."""
+        return True
 
     def needs(self, draft: bool) -> Sequence[str]:
         return ("cross",)

@@ -3,35 +3,68 @@
 Regression shrinks its output, so the early passes build the template and the last leaves it as it
 is. They are regularised hyperalignment's: on a film, its whitened template matched nearly twice as
 many held-out segments as the published one of principal components.
+
+Profiles span only a part of what the series hold, and plain regression would drop the rest. So for
+them the penalty pulls toward Procrustes's rotation and not toward zero, and the template is its own.
 """
 
 from collections.abc import Sequence
 
 from hatools.align.device import Array
 from hatools.align.methods.base import Local
+from hatools.align.methods.procrustes import procrustes
 from hatools.align.methods.regularized import Regularized
 from hatools.align.polar import add_to_diagonal, diagonals
 
 
 class Ridge(Regularized):
-    keeps_the_rest = renews_template = False
+    profile_penalties = (3, 10, 30)
+    """Validation on profiles favours less, which a real film's held-out frames did not bear out."""
+    renews_template = False
+
+    @property
+    def on_profiles(self) -> bool:
+        return self.settings.features == "connectivity"
+
+    @property
+    def keeps_the_rest(self) -> bool:
+        return self.on_profiles
 
     def needs(self, draft: bool) -> Sequence[str]:
-        return ("cross", "gram") if draft else ("cross", "gram", "target_gram")
+        if not draft:
+            return "cross", "gram", "target_gram"
+        return ("cross",) if self.on_profiles else super().needs(draft)
 
     def solve(self, local: Local) -> list[Array]:
-        products = local.products
+        cross = local.products["cross"]
         if local.draft:
-            return super().solve(local)
+            return (
+                [procrustes(cross, local.device, True)]
+                if self.on_profiles
+                else super().solve(local)
+            )
+        forward, back = (
+            local.mean_eigenvalue(name)[:, :, None] for name in ("gram", "target_gram")
+        )
+        moments = cross.mT, cross
+        if self.on_profiles:
+            # A mean of subjects is fainter than one of them. Left so, it would damp the directions
+            # that the profiles span, and not those that hold only noise.
+            gain, rotation = (forward / back) ** 0.5, procrustes(cross * 1, local.device)
+            moments = (
+                (gain * cross + self.penalty * forward * rotation).mT,
+                cross / gain + self.penalty * back * rotation,
+            )
         return [
-            self._regress(products["gram"], products["cross"].mT, local),
-            self._regress(products["target_gram"], products["cross"], local),
+            self._regress(local.products["gram"], forward, moments[0], local),
+            self._regress(local.products["target_gram"], back, moments[1], local),
         ]
 
-    def _regress(self, gram: Array, moments: Array, local: Local) -> Array:
+    def _regress(self, gram: Array, scale: Array, moments: Array, local: Local) -> Array:
         """Outputs x inputs, from `moments`, which is inputs x outputs."""
-        dead = (diagonals(gram) == 0) & (not local.in_subspace)
-        add_to_diagonal(gram, self.penalty * local.mean_eigenvalue(gram))
+        # A rotation already leaves dead columns where they are.
+        dead = (diagonals(gram) == 0) & (not (local.in_subspace or self.on_profiles))
+        add_to_diagonal(gram, self.penalty * scale[:, 0])
         maps = local.device.zeros(*gram.shape)
         maps[:] = local.device.xp.linalg.solve(gram, moments).mT
         add_to_diagonal(maps, dead)
