@@ -20,7 +20,8 @@ from hatools.align.maps import TiledForm, stages_of
 from hatools.align.plan import Anatomy
 from hatools.connectome import parcellate as parcellating
 from hatools.connectome.connectivity import connectomes
-from hatools.errors import HatoolsError
+from hatools.distinct import distinct_data, distinct_names
+from hatools.errors import HatoolsError, UsageError
 from hatools.evaluate import decode as decoding
 from hatools.evaluate import i2c2 as reliability
 from hatools.evaluate.edges import gather_edges
@@ -78,15 +79,30 @@ def read(
     manifest: Name | None = None,
     mask: Name | None = None,
     frames: tuple[int, int | None] | None = None,
+    mix_releases: bool = False,
 ) -> list[Scan]:
     """The files' scans, in order of subject and run."""
     paths = [paths] if isinstance(paths, str | Path) else list(paths)
     if not paths and not manifest:
         raise HatoolsError("there are no files to read.")
     reader = Reader(
-        pattern, Path(manifest) if manifest else None, Path(mask) if mask else None, frames
+        pattern,
+        Path(manifest) if manifest else None,
+        Path(mask) if mask else None,
+        frames,
+        compared=False,
+        mix_releases=mix_releases,
     )
     return list(reader.read(paths))
+
+
+def _cohort(scans: Iterable[Scan]) -> list[Scan]:
+    """Scans that are to be compared, in order. None may hold another's frames."""
+    return list(distinct_data(distinct_names(sorted(scans, key=lambda scan: scan.sort_key))))
+
+
+def _labels(path: Name, scans: Sequence[Scan]) -> LabelTable:
+    return LabelTable(Path(path), runs=[scan.run for scan in scans])
 
 
 def read_transforms(path: Name) -> Transforms:
@@ -104,14 +120,14 @@ def fit(
     labels: Name | None = None,
 ) -> Transforms:
     """Write a transform file and return it. An earlier fit as `settings` gives the template."""
-    scans, output = list(scans), Path(output)
+    scans, output = _cohort(scans), Path(output)
     inputs = [source for scan in scans for source in scan.sources]
     inputs += [settings.source] if isinstance(settings, Transforms) else []
     with ExitStack() as stack:
         scratch = stack.enter_context(working_folder(output, None))
         path, _ = stack.enter_context(atomic_file(output, inputs, scratch.folder))
         runs = [train] if isinstance(train, str) else train
-        labeller = LabelTable(Path(labels)) if labels else None
+        labeller = _labels(labels, scans) if labels else None
         job = Job(scratch, runs, force, partial(choose_device, device), labeller)
         if isinstance(settings, Transforms):
             fitted = fitting.fit_to_template(scans, settings, job)
@@ -132,6 +148,8 @@ def apply(scans: Iterable[Scan], transforms: Transforms, **settings: Any) -> Ite
 def parcellate(
     scans: Iterable[Scan], atlas: Name = "glasser", zscore: bool = False, min_coverage: float = 0.5
 ) -> Iterator[Scan]:
+    if not 0 <= min_coverage <= 1:
+        raise UsageError(f"min_coverage is {min_coverage}; expected a share from 0 to 1.")
     return parcellating.parcellate(scans, read_atlas(atlas), zscore, min_coverage)
 
 
@@ -142,7 +160,7 @@ def i2c2(
     **estimator: bool,
 ) -> list[Row]:
     """As `ha-i2c2`. The estimator's options are `twoway` and `symmetric`."""
-    edges = gather_edges(list(scans))
+    edges = gather_edges(_cohort(scans))
     return reliability.i2c2(edges, runs, reliability.Estimator(**estimator), resampling)
 
 
@@ -153,7 +171,7 @@ def fingerprint(
     resampling: Resampling = Resampling(),
 ) -> list[Row]:
     return [
-        pair.summary(resampling) for pair in identify(gather_edges(list(scans)), database, query)
+        pair.summary(resampling) for pair in identify(gather_edges(_cohort(scans)), database, query)
     ]
 
 
@@ -164,21 +182,23 @@ def predict(
     validation: Validation = Validation(),
     **columns: Any,
 ) -> list[Row]:
-    """As `ha-predict`. The other options are `covariates`, `groups`, `id_column` and `missing`."""
+    """As `ha-predict`. The other options are `covariates`, `groups`, `id_column`, `missing`,
+    `numeric` and `classes`."""
     tables = BehaviorTables(Request(list(map(Path, behavior)), targets, **columns))
-    edges = gather_edges(list(scans), by_subject=validation.averages_runs)
+    edges = gather_edges(_cohort(scans), by_subject=validation.averages_runs)
     study = Study(edges, tables.for_subjects(list(edges.rows_by_subject())), validation)
     return cross_validate(study).summary
 
 
-def isc(scans: Iterable[Scan], features: str = "response", window: int = 6) -> list[Row]:
-    return [run.summary() for run in agreement(list(scans), features, window)]
+def isc(
+    scans: Iterable[Scan], features: str = "response", window: int = 6, force: bool = False
+) -> list[Row]:
+    return [run.summary() for run in agreement(_cohort(scans), features, window, force)]
 
 
 def decode(scans: Iterable[Scan], labels: Name, classifier: str = "nu-svm") -> list[Row]:
-    return decoding.decode(
-        gather_patterns(list(scans), LabelTable(Path(labels))), classifier
-    ).rows()
+    scans = _cohort(scans)
+    return decoding.decode(gather_patterns(scans, _labels(labels, scans)), classifier).rows()
 
 
 def rsa(
@@ -189,8 +209,11 @@ def rsa(
     method: str | None = None,
 ) -> list[Row]:
     """As `ha-rsa`. `step` is `--tr`."""
-    source = LabelTable(Path(labels)) if labels else EventFiles(str(events), lag=None, step=step)
-    cohort = subjects_runs(sorted(scans, key=lambda scan: scan.sort_key), from_labels(source))
+    if bool(labels) == bool(events):
+        raise UsageError("give the conditions with one of `labels` and `events`.")
+    scans = _cohort(scans)
+    source = _labels(labels, scans) if labels else EventFiles(str(events), lag=None, step=step)
+    cohort = subjects_runs(scans, from_labels(source))
     found = similarity(cohort, method)
     return found.rows(found.groups())
 

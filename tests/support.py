@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import h5py
@@ -14,6 +15,13 @@ import numpy as np
 import pytest
 from nibabel import cifti2
 
+from hatools import api
+from hatools.align.fit import fit
+from hatools.align.job import Job
+from hatools.align.plan import Anatomy
+from hatools.align.scratch import Scratch
+from hatools.io import transform_file
+from hatools.io.atlas_file import read_atlas
 from hatools.space import hcp
 
 ROOT = Path(__file__).parent.parent
@@ -59,6 +67,13 @@ def table(line):
 
     rows = csv.DictReader(io.StringIO(run(line).stdout), delimiter="\t")
     return [{k: v if k == "subject" else parsed(v) for k, v in row.items()} for row in rows]
+
+
+def fit_copies(path, subjects, settings, atlas=None):
+    """Write x.h5 for identical subjects, whom the commands and the API would refuse."""
+    copies = [replace(*api.read(path), subject=subject) for subject in subjects]
+    anatomy = Anatomy(atlas=atlas and read_atlas(atlas))
+    transform_file.write(fit(copies, settings, anatomy, Job(Scratch(Path()))), Path("x.h5"))
 
 
 def scans(path):

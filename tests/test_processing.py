@@ -42,7 +42,7 @@ def test_sets_that_were_cleaned_differently_are_refused():
     run(f"ha-clean --confounds {Path.cwd()}/one/s1_a.tsv s1_a.npy -o again/")
     alike = edges("again/*.npy", "one/s1_b.npy", "one/s[23]*.npy")
     assert Pair.of(("a", "b"), reference, alike).reliability()[0].change == 0
-    assert "Confounds were regressed" in paragraph({"a": reference, "b": alike}, False, [])[0]
+    assert "Confounds were regressed" in paragraph({"a": reference, "b": alike}, False)[0]
     run("ha-connectome *_a.npy one/*_b.npy -o mixture.h5")
     fails("ha-report mixture.h5 -o r.html", "not cleaned of confounds", "ha-clean")
     with pytest.raises(api.HatoolsError, match="not cleaned of confounds"):
@@ -58,7 +58,7 @@ def test_controls_are_compared_and_described():
     sets = {name: edges(f"{name}/*") for name in ("aligned", "smooth", "shuffle")}
     for name in ("smooth", "shuffle"):
         assert Pair.of(("aligned", name), sets["aligned"], sets[name]).reliability()
-    text = paragraph(sets, False, [])[0]
+    text = paragraph(sets, False)[0]
     assert "“smooth” was not aligned, but smoothed" in text and "Confounds" not in text
     assert text.count("another's transform") == 1 and text.endswith("between them.")
     with pytest.raises(api.HatoolsError, match="not smoothed"):

@@ -41,7 +41,7 @@ def test_behaviour_follows_connectivity(effect, low, high):
     )
     run(f"{SIMULATE} {options} --behavior b.csv | {CONNECTOMES} -o c.h5")
     rows = table("ha-predict c.h5 --behavior b.csv --target BMI")
-    assert low < rows[3]["value"] < high
+    assert low < rows[3]["unbiased"] < high
 
 
 def test_a_cohort_can_be_made_in_parts_and_follows_its_seed():

@@ -17,15 +17,17 @@ from hatools.errors import HatoolsError
 from hatools.notices import log
 from hatools.parallel import chunks, for_each
 from hatools.scan import Scan
-from hatools.space.geometry import Meshes, VolumePatch, compact_groups, patches
+from hatools.space.geometry import Meshes, Patch, VolumePatch, compact_groups, patches
 from hatools.space.layout import Grayordinates
 from hatools.space.matching import matching
+from hatools.space.neighbourhoods import settled_radius
 from hatools.transform import Transforms
 
 _PROBED_SUBJECTS = 3
 _PROBES = 24
 _SAMPLED_COLUMNS = 5000
-_REACH = 6.0
+# Of the kernel, against the default radius for the columns: 6 mm on HCP's.
+_REACH_PER_RADIUS = 1.2
 _FWHM_PER_SIGMA = 2.3548
 
 
@@ -83,7 +85,9 @@ def smoothed(
             "width of smoothing matches it. Take the control from a Procrustes fit."
         )
     with matching(f"{file.source}: cannot be matched by smoothing"):
-        squares, in_volume = _squared_distances(file, meshes)
+        parts = patches(file.space, meshes)
+    reach = _REACH_PER_RADIUS * settled_radius(parts, None)
+    squares, in_volume = _squared_distances(file, parts, reach)
     noise = np.random.default_rng(0).standard_normal((len(in_volume), _PROBES), np.float32)
     form = form_of(file.tiling)
     probed = [
@@ -96,23 +100,25 @@ def smoothed(
         if chosen.any():
             kept = after[chosen].sum() / before[chosen].sum()
             sample = np.flatnonzero(chosen)[:: 1 + chosen.sum() // _SAMPLED_COLUMNS]
-            sigmas[chosen] = sigma = _matching_sigma(squares[sample], kept)
+            sigmas[chosen] = sigma = _matching_sigma(squares[sample], kept, reach)
             log.info("smoothing the %s by %.2f mm FWHM", where, _FWHM_PER_SIGMA * sigma)
     smoothing = _Smoothing(_gaussian(squares, sigmas))
     return (mapped(scan, file, [lambda: [smoothing]], zscore) for scan in scans)
 
 
-def _squared_distances(file: Transforms, meshes: Meshes) -> tuple[Any, np.ndarray]:
+def _squared_distances(
+    file: Transforms, parts: Sequence[tuple[Patch, slice]], reach: float
+) -> tuple[Any, np.ndarray]:
     """From each aligned column to its near neighbours, sparse; and which columns are voxels."""
     from scipy.sparse import csr_array
 
     rows, columns, lengths = [], [], []
     in_volume = np.zeros(file.space.size, bool)
-    for patch, part in patches(file.space, meshes):
+    for patch, part in parts:
         in_volume[part] = isinstance(patch, VolumePatch)
         for group in compact_groups(patch.points, ceil(len(patch.points) / 256)):
-            near, distances = patch.distances(group, _REACH)
-            source, neighbour = np.nonzero((distances > 0) & (distances <= _REACH))
+            near, distances = patch.distances(group, reach)
+            source, neighbour = np.nonzero((distances > 0) & (distances <= reach))
             rows.append(part.start + group[source])
             columns.append(part.start + near[neighbour])
             lengths.append(distances[source, neighbour])
@@ -133,9 +139,9 @@ def _gaussian(squares: Any, sigmas: np.ndarray) -> Any:
     return (diags_array(1 / kernel.sum(axis=1)) @ kernel).astype(np.float32).tocsr()
 
 
-def _matching_sigma(squares: Any, kept: float) -> float:
+def _matching_sigma(squares: Any, kept: float, reach: float) -> float:
     """The width at which smoothing keeps that share of white noise's variance."""
-    weights, low, high = squares.copy(), 0.05, _REACH / 2
+    weights, low, high = squares.copy(), 0.05, reach / 2
     for _ in range(12):
         sigma = (low + high) / 2
         weights.data = np.exp(-squares.data / (2 * sigma**2))

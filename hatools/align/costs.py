@@ -11,6 +11,7 @@ from hatools.align.reading import Reading
 from hatools.transform import Plan
 
 _SAMPLED_COLUMNS = 200
+_PROBE_BYTES = 10_000_000
 # Before validation has chosen.
 _USUAL_COMPONENTS = 20
 
@@ -24,8 +25,10 @@ def feature_bytes(reading: Reading) -> int:
     )
 
 
-def series_bytes(reading: Reading) -> int:
-    """The most that is kept beside one subject's profiles."""
+def sample_bytes(reading: Reading) -> float:
+    """The most that is kept beside one subject's features: a probe of each run, or some frames."""
+    if reading.time_locked:
+        return min(_PROBE_BYTES * len(reading.stretches), 2 * feature_bytes(reading))
     return 4 * len(reading.plan.columns) * SAMPLED_FRAMES * keeps_series(reading.settings)
 
 
@@ -64,5 +67,5 @@ def scratch_bytes(reading: Reading, subjects: int) -> float:
     stages = 1 + (settings.features == "hybrid") + settings.refine_targets / 3
     summed = issubclass(METHODS[settings.method], Blended)
     return (subjects + summed * (2 + subjects // 32)) * stages * features + subjects * (
-        1.2 * maps + series_bytes(reading)
+        1.2 * maps + sample_bytes(reading)
     )

@@ -80,7 +80,7 @@ def behavior_tables(others: Sequence[str] = ()) -> BehaviorTables | None:
     refuse_idle((given("id_column", "groups", "missing"), not option["target"], "--target"))
     columns = (option[name] for name in ("groups", "id_column", "missing"))
     request = Request(option["behavior"], [option["target"]], others, *columns)
-    return BehaviorTables(request) if option["target"] else None
+    return BehaviorTables(request, quantities=others) if option["target"] else None
 
 
 def plot_format() -> str | None:

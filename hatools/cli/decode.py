@@ -57,6 +57,9 @@ if TYPE_CHECKING:
     help="Also write the accuracy in each searchlight or parcel.",
 )
 @map_options
+@click.option(
+    "--force", is_flag=True, help="For --method: fit even if the runs show no time-locking."
+)
 @shared.behavior_options
 @click.option(
     "--target", metavar="COLUMN", help="Classify subjects by these two classes of --behavior."
@@ -109,6 +112,7 @@ def main(target: str | None) -> None:
         "map", "scheme", "radius", "spacing", "surface", "method", "train", "components", "penalty"
     )
     refuse_idle(
+        (given("force"), not options()["method"], "--method"),
         (for_frames, target, "decoding frames, without --target"),
         (given("subgroup", "folds", "permutations", "baseline", "regions"), not target, "--target"),
     )

@@ -33,7 +33,10 @@ from hatools.cli.tool import given, refuse_idle, tool
 )
 @click.option("--by-subject", is_flag=True, help="Give a row for each subject and run.")
 @click.option(
-    "--force", is_flag=True, help="Score responses even if most of their agreement is drift."
+    "--force",
+    is_flag=True,
+    help="Score responses even if most of their agreement is drift, and fit "
+    "--method even if they show no time-locking.",
 )
 @click.option(
     "--map",
@@ -53,6 +56,9 @@ def main(features: str, window: int, by_subject: bool, force: bool) -> None:
     share of segments that correlate best with the same segment of the others, overlapping ones
     aside. For connectivity, it is the share of columns whose profile correlates best with the same
     column's, within patches of 100. Smoothing raises isc and not matching, so read both.
+
+    Even noise correlates with a mean that it is part of, so a patch's profiles leave out the
+    targets that reach into it.
 
     Even rest agrees in its drift, its first frames and any frames that were filled with zeros. A
     run is refused if those give most of the agreement.

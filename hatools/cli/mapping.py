@@ -74,4 +74,5 @@ def mapping(default_scheme: str | None) -> "Mapping | None":
         and ".pscalar" not in option["map"].lower(),
         model=FitSettings(**tuning) if option["method"] else None,
         train=option["train"],
+        force=option["force"],
     )

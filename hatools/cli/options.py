@@ -156,9 +156,8 @@ neighbourhood_options = together(
     click.option(
         "--radius",
         type=Number(0, min_open=True),
-        default=5.0,
         metavar="MM",
-        help="Searchlight radius.",
+        help="Searchlight radius. [default: 5, or more where columns are over 3 mm apart]",
     ),
     click.option(
         "--spacing",

@@ -186,18 +186,38 @@ def _responses(scans: Sequence[Scan], space: Space, window: int, force: bool) ->
 
 
 def _profiles(scans: Sequence[Scan], space: Space) -> Agreement:
-    patches = [
-        columns.start + group
-        for points, columns in rough_positions(space, {})
-        for group in compact_groups(points, ceil(len(points) / _PATCH_COLUMNS))
-    ]
+    # A patch has at most half of the columns, so that targets are left outside it.
+    size = min(_PATCH_COLUMNS, space.size / 2)
+    patches = Ragged.of(
+        [
+            columns.start + group
+            for points, columns in rough_positions(space, {})
+            for group in compact_groups(points, ceil(len(points) / size))
+        ]
+    )
     with matching(scans[0]):
-        plan = Plan(space, disjoint([np.arange(space.size)]), connectivity_targets(space))
+        targets = connectivity_targets(space)
+    plan = Plan(space, disjoint([np.arange(space.size)]), targets)
+    outside = np.ones((len(patches), len(targets)), bool)
+    outside[patches.owners[patches.values.argsort()][targets.values], targets.owners] = False
 
-    def match(own: np.ndarray, others: np.ndarray) -> tuple[float, float]:
-        return _match_columns(own, others, Ragged.of(patches))
+    def features(scan: Scan) -> Features:
+        values, live, *_ = extract([scan], plan)
+        usable = outside & values.any(axis=0)
 
-    return _score(scans, space, lambda scan: extract([scan], plan), match)
+        def confine(patch: int) -> None:
+            # Even noise correlates with a mean that it is part of, and alike in every subject.
+            columns, kept = patches[patch], usable[patch]
+            block = values[columns]
+            block -= (block @ (kept / max(kept.sum(), 1)).astype(np.float32))[:, None]
+            block *= kept
+            live[columns] &= zscore(block)
+            values[columns] = block
+
+        for_each(confine, range(len(patches)))
+        return Features(values, live)
+
+    return _score(scans, space, features, partial(_match_columns, patches=patches))
 
 
 def _score(

@@ -93,8 +93,8 @@ class Pair:
         """I2C2, with a jackknife that leaves each subject out of both sets at once."""
         if all(len(rows) < 2 for rows in self.other.rows_by_subject().values()):
             return []
-        afters = comparisons(self._copy(self.other), (), Estimator())
-        befores = comparisons(self._copy(self.reference), [c.runs for c in afters], Estimator())
+        afters = comparisons(self.other, (), Estimator())
+        befores = comparisons(self.reference, [c.runs for c in afters], Estimator())
         found = []
         for before, after in zip(befores, afters, strict=True):
             old, new = before.estimate(), after.estimate()
@@ -126,10 +126,6 @@ class Pair:
         runs = held_out(self.other) or self.other.runs
         subjects = list(self.other.rows_by_subject(runs))
         return subjects, _typicality(self.reference, runs), _typicality(self.other, runs)
-
-    @staticmethod
-    def _copy(edges: Edges) -> Edges:
-        return replace(edges, values=edges.values.copy())
 
 
 def _typicality(edges: Edges, runs: list[str]) -> np.ndarray:

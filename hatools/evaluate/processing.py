@@ -9,6 +9,7 @@ from hatools.releases import one_release
 from hatools.scan import Scan
 
 _CLEAN_ALIKE = "Give all the same ha-clean options, such as --confounds, --columns and --max-fd."
+_MISREAD = f"A report would put that down to alignment. {_CLEAN_ALIKE}"
 
 
 def control_of(scan: Scan) -> str | None:
@@ -67,13 +68,16 @@ def require_runs_alike(scans: Sequence[Scan]) -> None:
         _require_alike(own, _regression, _CLEAN_ALIKE)
 
 
+def require_same_cleaning(scans: Sequence[Scan]) -> None:
+    for state in (_regression, _columns, _censoring):
+        _require_alike(scans, state, _MISREAD)
+
+
 def require_same_processing(sets: Mapping[str, Sequence[Scan]]) -> None:
     """Refuse named sets that differ in more than alignment, or of which one is itself a mixture."""
     everything = list(one_release(scan for scans in sets.values() for scan in scans))
     ours = [scan for scan in everything if scan.knows_frames]
-    remedy = f"A report would put that down to alignment. {_CLEAN_ALIKE}"
-    for state in (_regression, _columns, _censoring):
-        _require_alike(ours, state, remedy)
+    require_same_cleaning(ours)
     firsts: dict[tuple[str, tuple[str, ...]], Scan] = {}
     for scan in ours:
         first = firsts.setdefault((subject_key(scan.subject), run_key(scan.visit)), scan)
@@ -83,7 +87,9 @@ def require_same_processing(sets: Mapping[str, Sequence[Scan]]) -> None:
                 "report would put that down to alignment. Give both the same --frames and --censor."
             )
         if not _same_tables(first, scan):
-            raise HatoolsError(f"{first} and {scan} were cleaned of different confounds. {remedy}")
+            raise HatoolsError(
+                f"{first} and {scan} were cleaned of different confounds. {_MISREAD}"
+            )
 
 
 def _same_tables(first: Scan, second: Scan) -> bool:

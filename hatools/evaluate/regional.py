@@ -13,6 +13,7 @@ from hatools.align.features import extract
 from hatools.align.methods import METHODS
 from hatools.align.methods.base import Components
 from hatools.align.settings import settled
+from hatools.align.timelock import cohort_locking
 from hatools.errors import HatoolsError, listing
 from hatools.names import select_runs
 from hatools.notices import progress
@@ -24,7 +25,7 @@ from hatools.space.atlas import Atlas
 from hatools.space.geometry import Meshes, patches
 from hatools.space.layout import Columns, Grayordinates, Space, column_names
 from hatools.space.matching import matching
-from hatools.space.neighbourhoods import disjoint, searchlights, settled_spacing
+from hatools.space.neighbourhoods import disjoint, searchlights, settled_radius, settled_spacing
 from hatools.transform import FitSettings, Plan
 
 Score = Callable[[list[np.ndarray]], float]
@@ -34,7 +35,7 @@ Score = Callable[[list[np.ndarray]], float]
 @dataclass(frozen=True)
 class Mapping:
     scheme: str = "searchlight"
-    radius: float = 5.0
+    radius: float | None = None
     spacing: float | None = None
     atlas: Atlas | None = None
     meshes: Meshes = field(default_factory=dict)
@@ -43,6 +44,8 @@ class Mapping:
     model: FitSettings | None = None
     """The component method to fit in each neighbourhood."""
     train: Sequence[str] = ()
+    force: bool = False
+    """Whether to fit that even on runs that show no time-locking."""
 
     def held_out(self, scans: Iterable[Scan]) -> Iterable[Scan]:
         if not self.train:
@@ -79,9 +82,10 @@ def regions_of(scan: Scan, mapping: Mapping) -> Regions:
     space = scan.space
     shown = np.full(space.size, -1)
     if mapping.scheme == "searchlight":
-        spacing = settled_spacing(mapping.radius, mapping.spacing)
         with matching(scan):
-            discs = searchlights(patches(space, mapping.meshes), mapping.radius, spacing)
+            parts = patches(space, mapping.meshes)
+            radius = settled_radius(parts, mapping.radius)
+        discs = searchlights(parts, radius, settled_spacing(radius, mapping.spacing))
         # A column shows the searchlight with the nearest centre, which gives it the most weight.
         order = discs.weights.argsort(kind="stable")
         shown[discs.members.values[order]] = discs.members.owners[order]
@@ -147,6 +151,8 @@ class LocalModels:
         for runs in cohort:
             check_subject(runs, plan, stretches, str(first[0]))
             self.features[runs[0].subject] = extract(runs, plan).values
+        if not mapping.force:
+            cohort_locking(self.features.items(), stretches).require()
         filled = [columns for columns in regions.members if len(columns)]
         subjects = validation.spread(list(self.features))
         sample = [self.rows(subjects, columns) for columns in validation.spread(filled, 6)]

@@ -1,6 +1,6 @@
 """A methods paragraph, from what the scans say of themselves."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 from hatools import __version__
 from hatools.errors import listing
@@ -8,15 +8,12 @@ from hatools.evaluate.edges import Edges
 from hatools.evaluate.processing import control_of, regressions
 
 _REFERENCES = {
-    "Dadi et al., 2019": "10.1016/j.neuroimage.2019.02.062",
     "Finn et al., 2015": "10.1038/nn.4135",
     "Glasser et al., 2016": "10.1038/nature18933",
     "Guntupalli et al., 2016": "10.1093/cercor/bhw068",
     "Guntupalli et al., 2018": "10.1371/journal.pcbi.1006120",
     "Haxby et al., 2011": "10.1016/j.neuron.2011.08.026",
-    "He et al., 2020": "10.1016/j.neuroimage.2019.116276",
     "Ji et al., 2019": "10.1016/j.neuroimage.2018.10.006",
-    "Shen et al., 2017": "10.1038/nprot.2016.178",
     "Shou et al., 2013": "10.3758/s13415-013-0196-0",
     "Yeo et al., 2011": "10.1152/jn.00338.2011",
 }
@@ -40,12 +37,6 @@ _METHODS = {
     "sha": "Yousefnezhad et al., 2020",
     "sstl": "Yousefnezhad et al., 2020",
     "cae": "Chen et al., 2016",
-}
-_MODELS = {
-    "ridge": "kernel ridge regression (He et al., 2020)",
-    "cpm": "connectome-based predictive modelling (Shen et al., 2017)",
-    "tangent": "ridge regression in tangent space (Dadi et al., 2019)",
-    "vgg16": "a VGG-16 network",
 }
 _MEASURES = {
     "correlation": "Pearson correlations",
@@ -110,9 +101,7 @@ def _treatment(name: str, edges: Edges) -> str:
     )
 
 
-def paragraph(
-    sets: Mapping[str, Edges], repeated: bool, models: Iterable[str]
-) -> tuple[str, dict[str, str]]:
+def paragraph(sets: Mapping[str, Edges], repeated: bool) -> tuple[str, dict[str, str]]:
     """The text, and the DOI of each work that it cites."""
     sentences = [f"Data were analysed with hatools {__version__}."]
     if sets:
@@ -143,11 +132,6 @@ def paragraph(
             "Reliability was measured by I2C2 (Shou et al., 2013), and identifiability by "
             "fingerprinting (Finn et al., 2015). Differences between sets were paired by subject, "
             "with 95% jackknife intervals for I2C2 and Agresti-Min intervals for accuracy."
-        )
-    if described := [_MODELS.get(model, model) for model in dict.fromkeys(models)]:
-        sentences.append(
-            f"Traits were predicted out of sample by {' and by '.join(described)}. Intervals for "
-            "differences in prediction come from a paired bootstrap over subjects."
         )
     text = " ".join(sentences)
     return text, {work: doi for work, doi in _REFERENCES.items() if work in text}

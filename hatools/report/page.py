@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from hatools.errors import HatoolsError
 from hatools.evaluate.edges import Edges, square
 from hatools.evaluate.paired import Difference, Pair
+from hatools.evaluate.processing import require_same_cleaning
 from hatools.predict.compare import Predicted, differences
 from hatools.report import figures, methods, prediction_methods
 from hatools.scan import Scan
@@ -72,9 +73,7 @@ class Report:
 
     def html(self) -> str:
         material = self.material
-        text, references = methods.paragraph(
-            material.connectomes, bool(self.tables.get("i2c2")), ()
-        )
+        text, references = methods.paragraph(material.connectomes, bool(self.tables.get("i2c2")))
         more, cited = prediction_methods.sentences(material.predictions)
         text, references = f"{text} {more}".strip(), dict(sorted((references | cited).items()))
         environment = jinja2.Environment(
@@ -190,6 +189,7 @@ def _add_predictions(report: Report) -> None:
 
 def _add_isc_maps(report: Report) -> None:
     maps = report.material.isc_maps
+    require_same_cleaning(list(maps.values()))
     for names in _against_first(list(maps)) if maps else ():
         before, after = (maps[name] for name in names)
         runs = [run for run in after.map_names if run in before.map_names]

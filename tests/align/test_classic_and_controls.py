@@ -5,7 +5,19 @@ from pathlib import Path
 import numpy as np
 import pytest
 import reference
-from support import block, fails, patch, run, save, save_movie, scans, surface, table, zscore
+from support import (
+    block,
+    fails,
+    fit_copies,
+    patch,
+    run,
+    save,
+    save_movie,
+    scans,
+    surface,
+    table,
+    zscore,
+)
 
 from hatools import api
 from hatools.align import classic
@@ -31,9 +43,8 @@ def test_classic_equals_the_published_recipe_in_one_slab_or_many(monkeypatch, sl
 def test_classic_keeps_the_scale_of_maps_and_leaves_dead_columns():
     values = np.random.default_rng(0).standard_normal((30, len(BRAIN)))
     values[:, 5] = 0
-    for subject in "abc":
-        save(f"{subject}_run-1.dtseries.nii", values, BRAIN)
-    run(f"{FIT} --classic *.nii -o x.h5")
+    save("a_run-1.dtseries.nii", values, BRAIN)
+    fit_copies("a_run-1.dtseries.nii", "abc", api.FitSettings("response", classic=True))
     np.testing.assert_allclose(
         api.as_matrix(api.read_transforms("x.h5"), "b").toarray(), np.eye(200), atol=5e-3
     )

@@ -177,7 +177,7 @@ def test_dask_agrees_with_the_local_fit(dask, options):
     if options != "--classic":
         address, joining = (
             json.loads(dask[0].read_text())["address"],
-            "ha-fit --template local.h5 --train run-2 s*.nii",
+            "ha-fit --template local.h5 --train run-1 s*.nii",
         )
         run(f"{joining} -o a.h5; {joining} --scheduler {address} -o b.h5")
         assert_same("a.h5", "b.h5", 1e-4)

@@ -84,3 +84,11 @@ def test_a_template_that_whitened_profiles_takes_no_new_subjects():
     with h5py.File("x.h5", "r+") as file:
         file["settings"][()] = file["settings"][()].replace(b',"whitened_targets":true', b"")
     fails("ha-fit --template x.h5 s5*1.dtseries.nii -o z.h5", "x.h5", "Fit the template again")
+
+
+@pytest.mark.parametrize("columns", [60, 1000])
+def test_the_profiles_of_noise_match_at_chance(columns):
+    for subject, noise in enumerate(np.random.default_rng(0).standard_normal((12, 200, columns))):
+        save(f"s{subject}_rest.dtseries.nii", noise, patch(columns))
+    (row,) = api.isc(api.read(Path().glob("*.nii")), "connectivity")
+    assert abs(row["isc"]) < 0.03 and row["matching"] == pytest.approx(row["chance"], rel=0.5)

@@ -11,6 +11,7 @@ from nibabel import cifti2
 from support import (
     block,
     fails,
+    fit_copies,
     load,
     patch,
     run,
@@ -54,9 +55,9 @@ def test_connectivity_features_are_profiles_over_runs_zscored_apart():
     keys = np.arange(len(BRAIN)) // 6 + 1
     save_atlas("targets.dlabel.nii", keys, BRAIN)
     runs = data["s1", "run-1"], 50 + 7 * data["s1", "run-2"][:90]
-    for subject in "ab":
-        for number, values in enumerate(runs):
-            save(f"twins/{subject}_{number}.dtseries.nii", values, BRAIN)
+    for number, values in enumerate(runs):
+        save(f"twins/a_{number}.dtseries.nii", values, BRAIN)
+        save(f"twins/b_{number}.dtseries.nii", values[::-1], BRAIN)
     run("ha-fit --target-atlas targets.dlabel.nii twins/* -o x.h5")
     joined = np.concatenate([zscore(values) for values in runs])
     means = np.stack([joined[:, keys == key].mean(axis=1) for key in np.unique(keys)], axis=1)
@@ -65,15 +66,15 @@ def test_connectivity_features_are_profiles_over_runs_zscored_apart():
 
 
 @pytest.mark.parametrize("features", ["connectivity", "response"])
-@pytest.mark.parametrize("scheme", ["searchlight", "parcels --atlas atlas.nii", "whole"])
+@pytest.mark.parametrize("scheme", ["searchlight", "parcels", "whole"])
 def test_identical_subjects_get_the_identity(features, scheme):
     data = 1000 + np.random.default_rng(0).standard_normal((40, len(BRAIN)))
     save_atlas("atlas.nii", np.arange(len(BRAIN)) // 50, BRAIN)
-    for subject in "abcde":
-        save(f"{subject}_1.dtseries.nii", data, BRAIN)
+    save("a_1.dtseries.nii", data, BRAIN)
     fresh = np.random.default_rng(1).standard_normal((30, len(BRAIN)))
     save("new/a_2.dtseries.nii", fresh, BRAIN)
-    run(f"ha-fit --features {features} --scheme {scheme} *_1.dtseries.nii -o x.h5")
+    settings = api.FitSettings(features, scheme=scheme)
+    fit_copies("a_1.dtseries.nii", "abcde", settings, "atlas.nii")
     run("ha-apply x.h5 new/* -o out.dtseries.nii")
     np.testing.assert_allclose(load("out.dtseries.nii"), zscore(fresh), atol=1e-2)
 

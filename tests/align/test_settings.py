@@ -1,10 +1,11 @@
 """Settings that would leave the data as they are, or run something that was not asked for."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
-from support import block, fails, patch, run, save_atlas, save_movie, table
+from support import block, fails, load, patch, run, save, save_atlas, save_movie, table
 
 from hatools import api
 
@@ -51,3 +52,26 @@ def test_the_library_refuses_what_the_command_would(wrong):
         api.fit(api.read(Path().glob("*.nii")), "x.h5", api.FitSettings(**wrong))
     with pytest.raises(api.HatoolsError, match="no device 'gpu'"):
         api.fit(api.read(Path().glob("*.nii")), "x.h5", device="gpu")
+
+
+def test_maps_and_the_smoothing_control_suit_coarse_voxels_too():
+    save_movie(voxels(8, 8, 8), noise=2)
+    fails("ha-isc s*2.dt* --radius 5 --map m.dscalar.nii", "8 mm apart")
+    run("ha-isc s*2.dt* --scheme searchlight --map m.dscalar.nii")
+    assert load("m.dscalar.nii").mean() > 0.1
+    run("ha-fit --features response --train run-1 s*.nii -o x.h5")
+    save("s1_noise.nii", np.random.default_rng(0).standard_normal((900, 125)), voxels(8, 8, 8))
+    run("ha-apply x.h5 --no-zscore s1_noise.nii -o aligned.npy")
+    run("ha-apply x.h5 --no-zscore s1_noise.nii --control smooth -o smooth.npy")
+    assert (
+        0.9 > np.load("smooth.npy").var() == pytest.approx(np.load("aligned.npy").var(), abs=0.05)
+    )
+
+
+def test_the_library_refuses_one_run_under_two_names():
+    save_movie(block(), subjects=3)
+    scans = api.read(Path().glob("*.nii"))
+    scans.append(replace(scans[0], subject="copy"))
+    for job in (api.isc, lambda scans: api.fit(scans, "x.h5")):
+        with pytest.raises(api.HatoolsError, match=r"copy.*the same data"):
+            job(scans)

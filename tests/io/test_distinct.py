@@ -10,6 +10,7 @@ from support import edges_of, fails, patch, run, save, save_movie, save_series, 
 
 from hatools import api
 from hatools.distinct import distinct_data
+from hatools.io.inputs import Reader
 from hatools.origin import mark_of_rows, shifts
 from hatools.scan import Frames
 from hatools.space.layout import Columns
@@ -18,7 +19,7 @@ rng = np.random.default_rng(0)
 
 
 def loaded(paths, **options):
-    return [scan.load() for scan in api.read(paths, **options)]
+    return [scan.load() for scan in Reader(**options).read(list(paths))]
 
 
 def noise(frames=60, columns=12):

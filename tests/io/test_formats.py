@@ -261,23 +261,25 @@ def test_text_matrices_as_they_are_saved(text, names):
 
 
 def test_faults_in_a_text_matrix_name_the_line():
-    Path("s_1.tsv").write_text("a\tb\tc\n" + joined("\t") + "1\t2\n")
+    Path("s_1.tsv").write_text("a\tb\tc\n" + joined("\t") + "1\t2\n" + joined("\t"))
     fails("ha-connectome s_1.tsv -o c.h5", "s_1.tsv, line 6", "2 cells")
-    Path("s_1.tsv").write_text("a\tb\tc\n\n" + joined("\t").replace("5.5", "5.S"))
+    Path("s_1.tsv").write_text(
+        "a\tb\tc\n\n" + joined("\t").replace("5.5", "5.S") + 2 * joined("\t")
+    )
     fails("ha-connectome s_1.tsv -o c.h5", "s_1.tsv, line 4", "'5.S'")
 
 
 def test_a_space_joins_thousands_and_nothing_else():
     Path("s_1.csv").write_text("a;b\n1 200,5;2\n3;4\n5;7\n")
     assert api.read("s_1.csv")[0].load()[0, 0] == 1200.5
-    Path("s_1.csv").write_text("a;b\n1 2;2\n3;4\n5;7\n")
+    Path("s_1.csv").write_text("a;b\n1 2;2\n" + "3;4\n5;7\n" * 5)
     fails("ha-connectome s_1.csv -o c.h5", "line 2", "'1 2'")
 
 
 def test_no_row_is_mistaken_for_a_comment_or_a_title():
     Path("s_1.csv").write_text("1,,,2\n#N/A,1,2,3\n" + "1,2,3,4\n" * 3)
     assert np.isnan(api.read("s_1.csv")[0].load()).sum(axis=1).tolist() == [2, 1, 0, 0, 0]
-    Path("s_1.csv").write_text("a,b\n1,2\n#DIV/0!,1\n2,5\n")
+    Path("s_1.csv").write_text("a,b\n1,2\n#DIV/0!,1\n" + "2,5\n" * 9)
     fails("ha-connectome s_1.csv -o c.h5", "line 3", "#DIV/0!")
 
 

@@ -6,6 +6,7 @@ low rank, so whitening by their covariance would blow up the noise of the series
 """
 
 from collections.abc import Sequence
+from typing import ClassVar
 
 from hatools.align.device import Array
 from hatools.align.methods.base import Blended, Local
@@ -15,7 +16,7 @@ from hatools.align.polar import square_roots
 
 class Regularized(Blended):
     penalties = (0.0001, 0.001, 0.01, 0.1, 1, 10, 100)
-    profile_penalties = (1, 3, 10, 30, 1000)
+    profile_penalties: ClassVar[Sequence[float]] = (1, 3, 10, 30, 1000)
     keeps_scale = False
     whitens_targets = True
 
