@@ -1,21 +1,24 @@
 """Dropping censored frames and regressing confounds."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
+from hatools import __version__
 from hatools.errors import HatoolsError
 from hatools.notices import tally
 from hatools.parallel import for_each
-from hatools.scan import Frames, Scan
+from hatools.scan import Frames, Scan, Step
 from hatools.standardize import cache_blocks, centre
 
 # A regression must leave this many degrees of freedom. Then noise correlates at about 0.25, and a
 # second cleaning, which takes up to about half of them, still leaves enough for a connectome.
 _FEWEST_DEGREES = 15
 _FEWEST_FRAMES = 3
+_FROM_PYTHON = Step("ha-clean", __version__, "ha-clean")
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,18 +27,33 @@ class Nuisance:
 
     regressors: np.ndarray
     drop: np.ndarray
+    removable: tuple[np.ndarray, ...]
+    """Growing subsets of `drop`, which an earlier tool may have taken out of the run already."""
     sources: tuple[str, ...]
+    record: Mapping[str, Any]
+    """What is regressed and censored, for the scan's history."""
 
 
-def clean(scans: Iterable[Scan], nuisance_of: Callable[[Scan], Nuisance]) -> Iterator[Scan]:
-    """Drop frames first, so that a spike in one has no part in the regression."""
+def clean(
+    scans: Iterable[Scan],
+    nuisance_of: Callable[[Scan], Nuisance],
+    step: Step = _FROM_PYTHON,
+) -> Iterator[Scan]:
+    """Drop frames first, so that a spike in one has no part in the regression.
+
+    Each scan's history gains `step`, with what was done to that scan among its options.
+    """
     for scan in scans:
         scan.require("series")
         nuisance = nuisance_of(scan)
         scan = _numbered_like(scan, nuisance)
         keep = ~nuisance.drop[scan.frames.numbers]
         tally("frames censored", int((~keep).sum()), str(scan))
-        kept = replace(scan.keeping(keep), sources=(*scan.sources, *nuisance.sources))
+        kept = replace(
+            scan.keeping(keep),
+            sources=(*scan.sources, *nuisance.sources),
+            history=(*scan.history, step._replace(options={**step.options, **nuisance.record})),
+        )
         regressors = nuisance.regressors[kept.frames.numbers]
         basis = _basis(regressors, kept, nuisance)
         frames, fitted = basis.shape
@@ -55,10 +73,12 @@ def _numbered_like(scan: Scan, nuisance: Nuisance) -> Scan:
     rows = len(nuisance.drop)
     if rows == scan.frames.length:
         return scan
-    # XCP-D can remove the frames that it flags. Its table restores their numbers.
-    if scan.frames == Frames.whole(rows - int(nuisance.drop.sum())):
-        dropped = tuple(np.flatnonzero(nuisance.drop).tolist())
-        return replace(scan, frames=Frames(rows, 0, rows, dropped))
+    # XCP-D can remove the frames that it flags, and many tools the first few. The table restores
+    # their numbers.
+    for removed in (*nuisance.removable, nuisance.drop):
+        if scan.frames == Frames.whole(rows - int(removed.sum())):
+            dropped = tuple(np.flatnonzero(removed).tolist())
+            return replace(scan, frames=Frames(rows, 0, rows, dropped))
     raise HatoolsError(
         f"{nuisance.sources[0]}: has {rows} rows, and the run in {scan} has "
         f"{scan.frames.length} frames. Expected one row a frame."
@@ -72,9 +92,12 @@ def _basis(regressors: np.ndarray, scan: Scan, nuisance: Nuisance) -> np.ndarray
     if not np.isfinite(regressors).all():
         frame = scan.frames.numbers[np.isfinite(regressors).all(axis=1).argmin()]
         raise HatoolsError(f"{nuisance.sources[0]}: a confound has no value at frame {frame}.")
-    series = regressors.T.copy()
-    series *= centre(series)[:, None]
-    vectors, values, _ = np.linalg.svd(series.T, full_matrices=False)
+    # Each on its own scale: a squared rotation is 1e-15 of a squared tissue signal.
+    varying = regressors[:, np.ptp(regressors, axis=0) > 1e-12 * np.abs(regressors).max(axis=0)]
+    if not varying.size:
+        return varying.astype(np.float32)
+    varying = (varying - varying.mean(axis=0)) / varying.std(axis=0)
+    vectors, values, _ = np.linalg.svd(varying, full_matrices=False)
     return vectors[:, values > 1e-8 * values[0]].astype(np.float32)
 
 

@@ -97,19 +97,6 @@ def this_step() -> Step:
     return Step(command_line(), __version__, program, recorded_options())
 
 
-def _for_scan(step: Step, scan: Scan) -> Step:
-    """The step with a digest of the scan's confounds, as a table's name need not tell it apart."""
-    from hatools.io.naming import file_for
-    from hatools.space.layout import digest
-
-    if (
-        not (pattern := options().get("confounds"))
-        or not (path := file_for(pattern, scan)).is_file()
-    ):
-        return step
-    return step._replace(options={**step.options, "confounds_digest": digest(path.read_bytes())})
-
-
 def named_files() -> list[str | Path]:
     """The files that the command reads through its own arguments and options."""
     names: list[str | Path] = []
@@ -120,20 +107,23 @@ def named_files() -> list[str | Path]:
     return names
 
 
-def run_filter(transform: Callable[[Iterable[Scan]], Iterator[Scan]]) -> None:
-    """Read, filter and write. With files as input, every header is checked before any data are read."""
+def run_filter(
+    transform: Callable[[Iterable[Scan]], Iterator[Scan]], adds_step: bool = False
+) -> None:
+    """Read, filter and write. With files as input, every header is checked before any data are read.
+
+    `adds_step` says that the filter itself puts this command in each scan's history.
+    """
     from dataclasses import replace
 
     from hatools.io.outputs import check_output, write_scans
 
     output, format = options()["output"], options()["format"]
     check_output(output, format)
-    scans, step = reader(compared=False).read(options()["inputs"]), this_step()
-    named = tuple(map(str, named_files()))
+    scans = reader(compared=False).read(options()["inputs"])
+    steps, named = () if adds_step else (this_step(),), tuple(map(str, named_files()))
     results = (
-        replace(
-            scan, history=(*scan.history, _for_scan(step, scan)), sources=(*scan.sources, *named)
-        )
+        replace(scan, history=(*scan.history, *steps), sources=(*scan.sources, *named))
         for scan in transform(scans)
     )
     write_scans(list(results) if isinstance(scans, list) else results, output, format)

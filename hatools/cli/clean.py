@@ -39,7 +39,7 @@ from hatools.errors import UsageError
     metavar="NAMES",
     help="The confounds to use, separated by commas; * matches any text, and a table with no "
     "header has columns 1, 2 and so on. [default: of an fMRIPrep table, the six motion "
-    "parameters, csf and white_matter; of any other, all]",
+    "parameters, csf, white_matter and the cosines; of any other, all]",
 )
 @click.option(
     "--censor",
@@ -53,10 +53,21 @@ from hatools.errors import UsageError
     metavar="MM",
     help="Drop frames whose framewise displacement is larger.",
 )
+@click.option(
+    "--motion-format",
+    type=click.Choice(["hcp", "spm", "fsl", "afni"]),
+    help="For --max-fd, what the first six columns are where a table does not name them: "
+    "translations, then rotations in degrees (hcp) or radians (spm); or rotations in radians (fsl) "
+    "or degrees (afni), then translations. [default: hcp for Movement_Regressors.txt]",
+)
 @shared.writes_scans
 @shared.reads_series
 def main(
-    confounds: str | None, columns: tuple[str, ...], censor: str | None, max_fd: float | None
+    confounds: str | None,
+    columns: tuple[str, ...],
+    censor: str | None,
+    max_fd: float | None,
+    motion_format: str | None,
 ) -> None:
     """Drop censored frames and regress confounds.
 
@@ -65,17 +76,28 @@ def main(
     kept. Those keep their original numbers, so later commands pair the right frames across
     subjects. Nothing is filtered or interpolated. The regression must leave 15 degrees of freedom.
 
-    --censor drops frames flagged 1 in XCP-D's outliers.tsv, in fMRIPrep's motion_outlier and
-    non_steady_state_outlier columns or in a column called drop, and those flagged 0 in one called
-    keep. --max-fd takes a framewise_displacement column; else it sums the steps of the motion
-    parameters, HCP's Movement_Regressors.txt included, with rotations on a 50 mm sphere; a lone
-    column, such as Movement_RelativeRMS.txt, is used as it is.
+    Frames that either table marks as non_steady_state_outlier are always dropped. fMRIPrep's
+    CamelCase names, such as RotX and WhiteMatter, mean the same as rot_x and white_matter, and
+    XCP-D's _hash- endings are ignored. CompCor columns are meant to go with the cosines, as in
+    --columns 'a_comp_cor_0[0-4],cosine*'.
+
+    --censor drops frames flagged 1 in XCP-D's outliers.tsv or in a column called drop, and those
+    flagged 0 in one called keep. In an fMRIPrep table it drops the motion_outlier frames, if there
+    are any; --max-fd takes the place of those.
+
+    --max-fd takes XCP-D's framewise_displacement_filtered, else framewise_displacement; else it
+    sums the steps of the motion parameters, with rotations on a 50 mm sphere. A lone column, such
+    as Movement_RelativeRMS.txt, is used as it is.
     """
     from hatools.clean import clean
     from hatools.io.confounds import NuisanceFiles
 
     if not confounds and not censor:
         raise UsageError("there is nothing to do. Give --confounds or --censor.")
-    refuse_idle((given("columns"), not confounds, "--confounds"))
+    refuse_idle(
+        (given("columns"), not confounds, "--confounds"),
+        (given("motion_format"), max_fd is None, "--max-fd"),
+    )
     names = [name.strip() for group in columns for name in group.split(",") if name.strip()]
-    chosen.run_filter(lambda scans: clean(scans, NuisanceFiles(confounds, censor, names, max_fd)))
+    files = NuisanceFiles(confounds, censor, names, max_fd, motion_format)
+    chosen.run_filter(lambda scans: clean(scans, files, chosen.this_step()), adds_step=True)

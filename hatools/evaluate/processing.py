@@ -22,6 +22,33 @@ def regressions(scan: Scan) -> list[Mapping[str, Any]]:
     return [step for step in scan.steps("ha-clean") if step.get("confounds")]
 
 
+def regressed(scan: Scan) -> list[str]:
+    """The confounds' names, with `*` for a family's numbers. A step of hatools 0.1 has only what
+    was typed."""
+    names = (
+        name.strip().casefold()
+        for step in regressions(scan)
+        for group in step.get("regressed", step.get("columns", ["the default columns"]))
+        for name in group.split(",")
+    )
+    return list(dict.fromkeys("all columns" if name == "*" else name for name in names if name))
+
+
+def displacement_limit(scan: Scan) -> tuple[float, str] | None:
+    """The least limit that the scan's frames were held to, and what it limited."""
+    limits = [
+        (step["max_fd"], step.get("displacement", "framewise displacement"))
+        for step in scan.steps("ha-clean")
+        if step.get("max_fd") is not None
+    ]
+    return min(limits, default=None)
+
+
+def censored_by_flags(scan: Scan) -> bool:
+    steps = scan.steps("ha-clean")
+    return any(s.get("flags", s.get("censor") and s.get("max_fd") is None) for s in steps)
+
+
 def _smoothing(scan: Scan) -> str:
     return "smoothed by --control smooth" if control_of(scan) == "smooth" else "not smoothed"
 
@@ -31,20 +58,15 @@ def _regression(scan: Scan) -> str:
 
 
 def _columns(scan: Scan) -> str:
-    names = {
-        name.strip().casefold()
-        for step in regressions(scan)
-        for group in step.get("columns", ["the default columns"])
-        for name in group.split(",")
-    }
-    return f"cleaned of {', '.join(sorted(filter(None, names)))}"
+    # A design has a column for each outlier, so a run without outliers has none.
+    return f"cleaned of {', '.join(sorted(n for n in regressed(scan) if 'outlier' not in n))}"
 
 
 def _censoring(scan: Scan) -> str:
-    steps = scan.steps("ha-clean")
-    if limits := [step["max_fd"] for step in steps if step.get("max_fd") is not None]:
-        return f"censored at {min(limits):g} mm"
-    return "censored by flags" if any(step.get("censor") for step in steps) else "not censored"
+    limit = displacement_limit(scan)
+    rules = [f"at {limit[0]:g} mm of {limit[1]}"] if limit else []
+    rules += ["by flags"] * censored_by_flags(scan)
+    return f"censored {' and '.join(rules)}" if rules else "not censored"
 
 
 def _require_alike(scans: Sequence[Scan], state: Callable[[Scan], str], remedy: str) -> None:
@@ -93,7 +115,7 @@ def require_same_processing(sets: Mapping[str, Sequence[Scan]]) -> None:
 
 
 def _same_tables(first: Scan, second: Scan) -> bool:
-    """By the tables' contents where both histories have those, and else by their names."""
+    """By the values regressed where both histories have those, and else by the tables' names."""
     ours, theirs = regressions(first), regressions(second)
     key = "confounds_digest" if all("confounds_digest" in s for s in ours + theirs) else "confounds"
     return [step[key] for step in ours] == [step[key] for step in theirs]

@@ -1,11 +1,18 @@
 """A methods paragraph, from what the scans say of themselves."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from hatools import __version__
 from hatools.errors import listing
 from hatools.evaluate.edges import Edges
-from hatools.evaluate.processing import control_of, regressions
+from hatools.evaluate.processing import (
+    censored_by_flags,
+    control_of,
+    displacement_limit,
+    regressed,
+    regressions,
+)
+from hatools.scan import Scan
 
 _REFERENCES = {
     "Finn et al., 2015": "10.1038/nn.4135",
@@ -45,15 +52,28 @@ _MEASURES = {
 }
 
 
+def _censoring(scans: Sequence[Scan]) -> list[str]:
+    reasons = []
+    if any(step.get("unsteady_frames") for scan in scans for step in scan.steps("ha-clean")):
+        reasons.append("those before the steady state")
+    if censored_by_flags(scans[0]):
+        reasons.append("those flagged as outliers")
+    if limit := displacement_limit(scans[0]):
+        reasons.append(f"those with a {limit[1]} above {limit[0]:g} mm")
+    if not any(scan.frames.dropped for scan in scans):
+        return []
+    return [f"Censored frames were left out{': ' * bool(reasons)}{', and '.join(reasons)}."]
+
+
 def _cleaning(sets: Mapping[str, Edges]) -> list[str]:
     """Sets that hatools made were cleaned alike. Of another tool's, nothing is known."""
     ours = [edges for edges in sets.values() if edges.scans[0].knows_frames]
     scans = [scan for edges in ours for scan in edges.scans]
     sentences = []
     if scans and regressions(scans[0]):
-        sentences.append("Confounds were regressed from each run.")
-    if any(scan.frames.dropped for scan in scans):
-        sentences.append("Censored frames were left out.")
+        names = ", ".join(dict.fromkeys(name for scan in scans for name in regressed(scan)))
+        sentences.append(f"Confounds were regressed from each run ({names}).")
+    sentences += _censoring(scans) if scans else []
     if cut := [s.frames for s in scans if s.frames.stop - s.frames.start < s.frames.length]:
         spans = sorted({(frames.start, frames.stop - 1) for frames in cut})
         sentences.append(f"Runs were cut to frames {listing(f'{a} to {b}' for a, b in spans)}.")
