@@ -23,12 +23,9 @@ ifndef TARGETS
 TARGETS := $(if $(BEHAVIOR),$(foreach name,$(MEASURES),$(shell grep -aqw $(name) $(BEHAVIOR) && echo $(name))))
 endif
 
-# $(call note,NAME,COMMAND) keeps a command's output in a file that changes only when it does.
-note = $(OUT)/$1$(shell PATH="$(PATH)"; ($2) > $(OUT)/$1.new; \
-	cmp -s $(OUT)/$1.new $(OUT)/$1 && rm $(OUT)/$1.new || mv $(OUT)/$1.new $(OUT)/$1)
 files_of = ha-info -q --run '$1' < $(LIST) 2>/dev/null | tail -n +2 | cut -f1
 SOURCE := $(call note,source.txt,cd $(IN) && pwd -P)
-LIST := $(call note,runs.txt,printf '%s\n' $(IN)/$(RUNS))
+LIST := $(call note,runs.txt,$(LIST_RUNS))
 TRAINING := $(call note,training.txt,$(call files_of,$(TRAIN)))
 TRAINING2 := $(call note,training2.txt,$(call files_of,$(TRAIN2)))
 SECOND_DAY := $(call note,day2.txt,$(call files_of,$(DAY2)))

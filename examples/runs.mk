@@ -1,10 +1,13 @@
 # What the example Makefiles share: finding the runs under DATA. Set OUT before including it.
+# They keep to what GNU Make 3.81 has, which is what macOS ships.
 
 ifndef DATA
 $(error name the folder of runs: make DATA=/my/hcp)
 endif
 
 export PATH := $(abspath $(dir $(lastword $(MAKEFILE_LIST)))../.venv/bin):$(PATH)
+# With its default shell, macOS's make looks for a plain command on the PATH that it started with.
+SHELL := sh
 .DELETE_ON_ERROR:
 .SUFFIXES:
 
@@ -12,6 +15,12 @@ export PATH := $(abspath $(dir $(lastword $(MAKEFILE_LIST)))../.venv/bin):$(PATH
 IN := $(OUT)/link-to-data
 $(shell mkdir -p $(OUT) && from=$$(cd "$(DATA)" && pwd) && \
 	{ [ "$$(readlink $(IN))" = "$$from" ] || ln -sfn "$$from" $(IN); } || rm -f $(IN))
+
+# $(call note,NAME,COMMAND) keeps a command's output in a file that changes only when it does.
+note = $(OUT)/$1$(shell PATH="$(PATH)"; ($2) > $(OUT)/$1.new; \
+	cmp -s $(OUT)/$1.new $(OUT)/$1 && rm $(OUT)/$1.new || mv $(OUT)/$1.new $(OUT)/$1)
+# Prints the runs, one a line. The shell expands the pattern, as a command line could not hold them all.
+LIST_RUNS = printf '%s\n' $(IN)/$(RUNS)
 
 # MIX_RELEASES=yes accepts RUNS from several of HCP's releases or pipelines.
 MIX := $(if $(MIX_RELEASES),--mix-releases)

@@ -1,4 +1,4 @@
-# A large cohort: a template from some subjects, then one independent job for each subject.
+# A large cohort: a template from some subjects, then independent work for each subject.
 #
 #     make -C examples/cluster DATA=/my/hcp -j16        on one machine
 #     examples/cluster/submit.sh DATA=/my/hcp           on SLURM
@@ -20,7 +20,7 @@ include $(dir $(lastword $(MAKEFILE_LIST)))../runs.mk
 # number stays the same. To take in new subjects, remove OUT/subjects.txt; the template is kept.
 ifeq ($(wildcard $(OUT)/subjects.txt),)
 $(shell PATH="$(PATH)"; mkdir -p $(OUT)/runs $(OUT)/xfm $(OUT)/connectomes; \
-	printf '%s\n' $(IN)/$(RUNS) | ha-info | awk -F '\t' -v runs=$(OUT)/runs/ \
+	$(LIST_RUNS) | ha-info | awk -F '\t' -v runs=$(OUT)/runs/ \
 	'NR > 1 { if ($$2 != last) { close(list); print last = $$2 }; list = runs $$2 ".txt.new"; print $$1 > list }' \
 	> $(OUT)/subjects.new; for new in $(OUT)/runs/*.new; do cmp -s $$new $${new%.new} && rm $$new || mv $$new $${new%.new}; done; \
 	test -s $(OUT)/subjects.new && mv $(OUT)/subjects.new $(OUT)/subjects.txt)
@@ -35,8 +35,10 @@ TRAINING := $(OUT)/training-$(TRAIN).txt
 template: $(TRAINING) $(OUT)/template.h5
 count:
 	@echo $(words $(SUBJECTS))
-# For array task N. Its subject is on line N of subjects.txt.
-subject: $(OUT)/connectomes/$(word $(or $(N),1),$(SUBJECTS)).h5
+# For an array task: PER_TASK subjects, from line N of subjects.txt.
+N ?= 1
+PER_TASK ?= 1
+subject: $(patsubst %,$(OUT)/connectomes/%.h5,$(wordlist 1,$(PER_TASK),$(wordlist $(N),$(words $(SUBJECTS)),$(SUBJECTS))))
 .PHONY: all template count subject
 .SECONDARY:
 .SECONDEXPANSION:

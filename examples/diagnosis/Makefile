@@ -21,7 +21,11 @@ PERMUTATIONS ?= 100
 
 HERE := $(dir $(lastword $(MAKEFILE_LIST)))
 export PATH := $(abspath $(HERE)../../.venv/bin):$(PATH)
+# With its default shell, macOS's make looks for a plain command on the PATH that it started with.
+SHELL := sh
 .DELETE_ON_ERROR:
+# One path a line, as a command line could not hold a large cohort's.
+LIST_RUNS = printf '%s\n' $(RUNS)
 GROUPS := --behavior $(BEHAVIOR) --target $(TARGET) --permutations $(PERMUTATIONS)
 
 all: $(OUT)/diagnosis.tsv $(OUT)/faces.tsv $(OUT)/rsa.tsv
@@ -36,15 +40,15 @@ $(OUT):
 
 # 1. Which children are anxious, and from which region?
 $(OUT)/diagnosis.tsv: $(BEHAVIOR) | $(OUT)
-	ha-decode $(RUNS) $(GROUPS) --atlas $(ATLAS) $(SUBGROUPS:%=--subgroup %) --regions $(OUT)/regions.tsv -o $@
+	$(LIST_RUNS) | ha-decode $(GROUPS) --atlas $(ATLAS) $(SUBGROUPS:%=--subgroup %) --regions $(OUT)/regions.tsv -o $@
 
 # 2. Which face is a child seeing? One template serves both groups.
 $(OUT)/srm.h5: $(BEHAVIOR) | $(OUT)
-	ha-fit --method srm --features response --train $(TRAIN) $(RUNS) -o $@
+	$(LIST_RUNS) | ha-fit --method srm --features response --train $(TRAIN) -o $@
 
 $(OUT)/faces.tsv: $(OUT)/srm.h5
-	ha-apply $< $(RUNS) | ha-decode --events '$(EVENTS)' --confusion $(OUT)/confusion.tsv -o $@
+	$(LIST_RUNS) | ha-apply $< | ha-decode --events '$(EVENTS)' --confusion $(OUT)/confusion.tsv -o $@
 
 # 3. Do the groups differ in which faces they find alike?
 $(OUT)/rsa.tsv: $(BEHAVIOR) | $(OUT)
-	ha-rsa $(RUNS) --events '$(EVENTS)' --method group-bayesian $(GROUPS) --plot $(OUT)/rsa.png -o $@
+	$(LIST_RUNS) | ha-rsa --events '$(EVENTS)' --method group-bayesian $(GROUPS) --plot $(OUT)/rsa.png -o $@

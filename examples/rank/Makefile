@@ -21,8 +21,9 @@ include $(HERE)../runs.mk
 
 LABELLING := $(if $(LABELS),--labels '$(LABELS)')$(if $(EVENTS),--events '$(EVENTS)')
 SCORE := $(if $(LABELLING),ha-decode $(LABELLING),ha-isc)
+LIST := $(call note,runs.txt,$(LIST_RUNS))
 # The first training run's frames, its columns, and what those are.
-SHAPE := $(shell PATH="$(PATH)"; ha-info -q --run '$(TRAIN)' $(READ_OPTIONS) $(SCANS) | sed -n 2p | cut -f5-7)
+SHAPE := $(shell PATH="$(PATH)"; ha-info -q --run '$(TRAIN)' $(READ_OPTIONS) - < $(LIST) | sed -n 2p | cut -f5-7)
 shares = $(shell n=$1; for d in 8 4 2; do [ $$((n / d)) -lt 12 ] || echo $$((n / d)); done)
 FRAMES ?= $(call shares,$(word 1,$(SHAPE)))
 COLUMNS_KEPT ?= $(call shares,$(word 2,$(SHAPE)))
@@ -34,9 +35,8 @@ METHODS ?= procrustes regularized ridge $(if $(PLACED),promises ot) srm gcca svd
 CURVES ?= $(filter procrustes regularized srm gcca,$(METHODS))
 
 # A changed setting redoes the fits.
-SETTINGS := $(OUT)/settings.txt
-$(shell echo "$$(readlink $(IN))" $(SCANS) '$(TRAIN)' '$(TEST)' $(FIT_OPTIONS) $(SEARCHLIGHT) $(READ_OPTIONS) $(LABELLING) >$(SETTINGS).new)
-$(shell cmp -s $(SETTINGS).new $(SETTINGS) && rm $(SETTINGS).new || mv $(SETTINGS).new $(SETTINGS))
+SETTINGS := $(call note,settings.txt,readlink $(IN); \
+	echo '$(TRAIN)' '$(TEST)' $(FIT_OPTIONS) $(SEARCHLIGHT) $(READ_OPTIONS) $(LABELLING))
 
 # A score's file is METHOD.tsv, METHOD+columns+N.tsv or METHOD+frames+N.tsv.
 SCORES := $(patsubst %,$(OUT)/%.tsv,unaligned $(METHODS) \
@@ -46,16 +46,16 @@ all: $(SCORES)
 	python $(HERE)plot.py $(OUT) $(wordlist 1,2,$(SHAPE)) $^
 .PHONY: all
 
-$(OUT)/unaligned.tsv: $(SCANS) $(SETTINGS) $(wildcard $(LABELS))
-	$(SCORE) --run '$(TEST)' $(READ_OPTIONS) $(SCANS) -o $@
+$(OUT)/unaligned.tsv: $(SCANS) $(LIST) $(SETTINGS) $(wildcard $(LABELS))
+	$(SCORE) --run '$(TEST)' $(READ_OPTIONS) -o $@ - < $(LIST)
 
 part = $(word $1,$(subst +, ,$*))
-$(OUT)/%.tsv: $(SCANS) $(SETTINGS) $(wildcard $(LABELS))
+$(OUT)/%.tsv: $(SCANS) $(LIST) $(SETTINGS) $(wildcard $(LABELS))
 	ha-fit --features response --run '$(TRAIN)' --method $(call part,1) $(FIT_OPTIONS) \
 		$(if $(filter $(KEEPERS),$(call part,1)),$(if $(PLACED),$(SEARCHLIGHT),--scheme whole)) \
 		$(if $(filter $(SUPERVISED),$(call part,1)),$(LABELLING)) \
 		$(if $(filter columns,$(call part,2)),--select-features $(call part,3)) \
 		$(if $(filter frames,$(call part,2)),--frames :$(call part,3) --force) \
-		$(READ_OPTIONS) $(SCANS) -o $(@:.tsv=.h5)
-	ha-apply $(@:.tsv=.h5) --run '$(TEST)' $(READ_OPTIONS) $(SCANS) | $(SCORE) -o $@
+		$(READ_OPTIONS) -o $(@:.tsv=.h5) - < $(LIST)
+	ha-apply $(@:.tsv=.h5) --run '$(TEST)' $(READ_OPTIONS) - < $(LIST) | $(SCORE) -o $@
 	rm $(@:.tsv=.h5)
