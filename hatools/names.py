@@ -1,5 +1,6 @@
-"""When two spellings mean the same subject or run."""
+"""When two spellings mean the same subject, run or file."""
 
+import os
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -9,6 +10,8 @@ from hatools.errors import HatoolsError, listing
 
 _LEADING_ZEROS = re.compile(r"(?:^|(?<=-))0+(?=\d)")
 _HCP_MODALITIES = {"rfmri", "tfmri"}
+# HCP's Lifespan and disease studies have a folder for each visit: HCA6002236_V1_MR, 1001_01_MR.
+HCP_VISIT = re.compile(r"(?<=.)_(V\d+|\d\d)_MR$", re.IGNORECASE)
 
 
 def _fold(name: str) -> str:
@@ -19,7 +22,7 @@ def _fold(name: str) -> str:
 def subject_key(subject: str) -> str:
     """The form in which `sub-01`, `01`, `1` and a spreadsheet's `1.0` are equal."""
     label = re.sub(r"^(\d+)[.,]0+$", r"\1", _fold(subject).removeprefix("sub-"))
-    return _LEADING_ZEROS.sub("", label)
+    return _LEADING_ZEROS.sub("", HCP_VISIT.sub("", label))
 
 
 @lru_cache(maxsize=4096)
@@ -27,6 +30,12 @@ def run_key(run: str) -> tuple[str, ...]:
     """A run's words, without case, leading zeros or HCP's `rfMRI` prefix."""
     words = (_LEADING_ZEROS.sub("", word) for word in _fold(run).split("_"))
     return tuple(word for word in words if word and word not in _HCP_MODALITIES)
+
+
+def split_session(words: tuple[str, ...]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """A run's first word if that is its session, and the other words."""
+    count = int(bool(words) and words[0].startswith("ses-"))
+    return words[:count], words[count:]
 
 
 def names_run(selector: str, run: str) -> bool:
@@ -102,6 +111,20 @@ def select_runs(selectors: str | Iterable[str], runs: Iterable[str]) -> list[str
     chosen = [run for run in known if choice.takes(run)]
     choice.require_all_used()
     return chosen
+
+
+def shareable(path: str | os.PathLike[str]) -> str:
+    """A path or a pattern as outputs record it, without the folders of one machine.
+
+    >>> shareable("/home/me/atlas.nii"), shareable("/data/{subject}/motion.tsv"), shareable("a/b.h5")
+    ('atlas.nii', '{subject}/motion.tsv', 'a/b.h5')
+    """
+    text = os.fspath(path)
+    if not text.startswith(("/", "~")):
+        return text
+    *folders, name = text.rstrip("/").split("/")
+    first = next((n for n, folder in enumerate(folders) if "{" in folder), len(folders))
+    return "/".join([*folders[first:], name])
 
 
 def no_such_run(selector: str, runs: Iterable[str]) -> HatoolsError:

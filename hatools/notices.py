@@ -13,7 +13,7 @@ DEAD_COLUMNS = "constant or non-finite columns left out"
 
 def tally(what: str, count: int, where: str) -> None:
     """Report a count for one scan. The commands sum equal `what`s into one message."""
-    if count:
+    if count := int(count):
         log.warning("%s: %d in %s", what, count, where, extra={"tally": (what, count, where)})
 
 

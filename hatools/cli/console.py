@@ -62,6 +62,8 @@ class _Console(logging.Handler):
             worst = max(sorted(counts), key=counts.__getitem__)
             if len(counts) == 1:
                 self.say(f"{what}: {counts[worst]} in {worst}")
+            elif counts[worst] == 1:
+                self.say(f"{what}: {len(counts)} in {len(counts)} scans, such as {worst}")
             else:
                 total = f"{sum(counts.values())} in {len(counts)} scans"
                 self.say(f"{what}: {total}; the most is {counts[worst]}, in {worst}")

@@ -1,6 +1,7 @@
 """What every command shares: its manners, its record of itself, and one error boundary."""
 
 import os
+import re
 import shlex
 import signal
 import sys
@@ -14,6 +15,7 @@ from click.core import ParameterSource
 
 from hatools import __version__
 from hatools.errors import HatoolsError, UsageError
+from hatools.names import shareable
 
 EXIT_STATUS = {
     0: "Success.",
@@ -23,6 +25,9 @@ EXIT_STATUS = {
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 # Options that say where or how fast, and leave the result as it is.
 _NOT_HISTORY = {"inputs", "output", "format", "json", "quiet", "threads", "scratch", "scheduler"}
+# torch's errors are known by their words, since importing it takes seconds.
+_NO_MEMORY = re.compile(r"out of memory|OutOfMemory|DefaultCPUAllocator|ALLOC_FAILED")
+_GPU = re.compile(r"cuda|cublas|cudnn|cusolver|nvidia|\bGPU", re.IGNORECASE)
 
 
 class _Stopped(BaseException):
@@ -71,13 +76,20 @@ class Tool(click.Command):
                 place > 1 and args[place - 2] == "--surface" and _is_surface(word, args[place - 1])
             )
             spread += ["--surface", word] if second else [word]
-        return super().parse_args(ctx, spread)
+        rest = super().parse_args(ctx, list(spread))
+        if not ctx.resilient_parsing:
+            _refuse_repeats(ctx, spread)
+        return rest
 
     def invoke(self, ctx: click.Context) -> None:
+        closed = _plug_closed_streams()
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
                 signal.signal(number, _raise_stopped)
         try:
+            prints = str(ctx.params["output"] or "-") == "-" or ctx.params.get("dry_run")
+            if prints and "stdout" in closed:
+                raise HatoolsError("standard output: is closed, so the result has nowhere to go.")
             self._run(ctx)
         except _Stopped as stop:
             _die_by(stop.args[0])
@@ -89,6 +101,10 @@ class Tool(click.Command):
             self._fail(error, 1)
         except MemoryError as error:
             self._fail(f"out of memory. {error}", 1)
+        except Exception as error:
+            if not (line := _torch_failure(error)):
+                raise
+            self._fail(line, 1)
 
     def _run(self, ctx: click.Context) -> None:
         from hatools.cli.console import console
@@ -111,6 +127,63 @@ class Tool(click.Command):
         # Python would try again to flush what a full disk refused, and print a second error.
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         sys.exit(status)
+
+
+def _refuse_repeats(ctx: click.Context, args: list[str]) -> None:
+    """Refuse an option that takes one value and was given two. click would keep the last."""
+    typed = [option for option in ctx.command.params if isinstance(option, click.Option)]
+    # A copy of the command whose options all collect their values.
+    copies: list[click.Parameter] = [click.Argument(["rest"], nargs=-1)]
+    for number, option in enumerate(typed):
+        for name, flags in ((f"on{number}", option.opts), (f"off{number}", option.secondary_opts)):
+            if flags:
+                copies.append(
+                    click.Option([name, *flags], count=option.is_flag, multiple=not option.is_flag)
+                )
+    found = click.Command(None, params=copies).make_context(None, args).params
+    for number, option in enumerate(typed):
+        values, flag = found[f"on{number}"], option.opts[-1]
+        if values and found.get(f"off{number}"):
+            raise click.UsageError(f"give {flag} or {option.secondary_opts[-1]}, not both.", ctx)
+        if option.is_flag or option.multiple or len(values) < 2:
+            continue
+        distinct = list({option.type(value, option, ctx): value for value in values}.values())
+        if len(distinct) > 1:
+            raise click.UsageError(
+                f"{flag} takes one value, and was given '{distinct[0]}' and '{distinct[1]}'. "
+                "Run the command once for each.",
+                ctx,
+            )
+
+
+def _plug_closed_streams() -> list[str]:
+    """Point closed output streams at nothing, and name them.
+
+    The next file to be opened would take the descriptor, and messages would end up in it.
+    """
+    closed = []
+    for number, name in ((1, "stdout"), (2, "stderr")):
+        if getattr(sys, name) is None:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), number)
+            setattr(sys, name, os.fdopen(number, "w"))
+            closed.append(name)
+    return closed
+
+
+def _torch_failure(error: Exception) -> str | None:
+    """One line for torch's lack of memory or of a working GPU, and nothing for any other error."""
+    kind, first = type(error), str(error).strip().partition("\n")[0]
+    if not (
+        isinstance(error, RuntimeError | AssertionError) or kind.__module__.startswith("torch")
+    ):
+        return None
+    # The sentences after these two are advice to programmers.
+    cause = ". ".join(first.split(". ")[:2]).rstrip(".")
+    if _NO_MEMORY.search(f"{kind.__name__} {first}"):
+        if _GPU.search(first):
+            return f"the GPU is out of memory ({cause}). Use --device cpu, or a larger GPU."
+        return f"out of memory. {cause}."
+    return f"CUDA failed ({cause}). Use --device cpu." if _GPU.search(first) else None
 
 
 def _is_surface(word: str, first: str) -> bool:
@@ -191,6 +264,7 @@ def command_line() -> str:
         if isinstance(value, bool):
             words += flags if value or not parameter.secondary_opts else parameter.secondary_opts
         else:
-            for item in value if parameter.multiple else [value]:
-                words += [*flags, str(item)] if isinstance(parameter, click.Option) else [str(item)]
+            for item in value if parameter.multiple or parameter.nargs < 0 else [value]:
+                text = shareable(item) if isinstance(parameter.type, click.Path) else str(item)
+                words += [*flags, text] if isinstance(parameter, click.Option) else [text]
     return shlex.join(words)

@@ -216,5 +216,7 @@ def _holds_correlations(scan: Scan, matrix: np.ndarray) -> bool:
     # A dead region's diagonal may be 0 or NaN.
     diagonal = diagonal[np.isfinite(diagonal) & (diagonal != 0)]
     is_r = len(diagonal) > 0 and bool(np.allclose(diagonal, 1, atol=1e-3))
-    tally("connectomes used as they are, their diagonal not being 1", not is_r, str(scan))
+    if not is_r:
+        cause = "not being 1" if len(diagonal) else "being 0 or missing, as that of Fisher z is"
+        tally(f"connectomes used as they are, their diagonal {cause}", 1, str(scan))
     return is_r

@@ -78,6 +78,8 @@ def agreement(
     if not isinstance(window, Integral) or window < 1:
         raise UsageError(f"the window is {window}; expected a whole number of frames, 1 or more.")
     scans = sorted(scans, key=lambda scan: scan.sort_key)
+    if not scans:
+        raise HatoolsError("there are no scans. An iterator of scans can be used only once.")
     require_one_space(scans)
     for scan in scans:
         scan.require("series")
@@ -92,11 +94,17 @@ def agreement(
         elif held_out:
             results.append(_profiles(held_out, scans[0].space))
     if not results:
-        raise HatoolsError(
-            f"nothing is left to score in {listing(runs)}. A run needs two or more subjects, "
-            "and frames that no transform was fitted on."
-        )
+        raise HatoolsError(f"nothing is left to score in {listing(scans, 2)}: {_why_not(scans)}")
     return results
+
+
+def _why_not(scans: Sequence[Scan]) -> str:
+    """Why no run of these scans can be scored."""
+    if len({scan.run for scan in scans}) == len(scans):
+        return "no run has two or more subjects. See the names with ha-info."
+    if any(scan.was_trained_on for scan in scans):
+        return "their transforms were fitted on these frames. Score another run, or other --frames."
+    return f"a run needs {_FEWEST_FRAMES} frames that all its subjects have."
 
 
 def as_maps(runs: Sequence[Agreement]) -> Scan:

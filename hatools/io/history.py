@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pathlib import PurePath
 from typing import Any
 
+from hatools.names import shareable
 from hatools.scan import Step
 from hatools.space.layout import Record
 
@@ -28,6 +29,7 @@ def migrated(command: str, version: str) -> Step:
     if not re.match(r"ha-\w+( |$)", command):
         return Step(command, version)
     program, *words = shlex.split(command)
+    command = shlex.join([program, *map(shareable, words)])
     options: dict[str, Any] = {}
     for word, following in zip(words, [*words[1:], "--"], strict=False):
         if not word.startswith("--"):
