@@ -11,7 +11,7 @@ from itertools import combinations
 import numpy as np
 
 from hatools.errors import HatoolsError, listing
-from hatools.names import run_key, subject_key
+from hatools.names import run_key, split_session, subject_key
 from hatools.origin import Origin, keys_of
 from hatools.scan import Scan
 
@@ -31,13 +31,14 @@ def distinct_names(scans: Iterable[Scan]) -> Iterator[Scan]:
     """Give each subject and run one spelling. Refuse a run twice, or a joined run with its parts."""
     subjects: dict[str, str] = {}
     runs: dict[Words, str] = {}
-    seen: dict[str, dict[Words, list[Scan]]] = {}
+    seen: dict[tuple[str, str | None], dict[Words, list[Scan]]] = {}
     for scan in scans:
         subject = subjects.setdefault(subject_key(scan.subject), scan.subject)
         run = runs.setdefault(run_key(scan.run), scan.run)
         if (subject, run) != (scan.subject, scan.run):
             scan = replace(scan, subject=subject, run=run)
-        pieces = seen.setdefault(subject, {}).setdefault(run_key(run), [])
+        # One run may come in the anatomy of several other subjects.
+        pieces = seen.setdefault((subject, host_of(scan)), {}).setdefault(run_key(run), [])
         place = bisect(pieces, scan.frames.start, key=lambda piece: piece.frames.start)
         for earlier in pieces[max(place - 1, 0) : place + 1]:
             if _overlap(scan, earlier):
@@ -49,6 +50,12 @@ def distinct_names(scans: Iterable[Scan]) -> Iterator[Scan]:
         yield scan
     for own in seen.values():
         _refuse_joins({words: pieces[0] for words, pieces in own.items()})
+
+
+def host_of(scan: Scan) -> str | None:
+    """The subject whose anatomy the scan was mapped into, if that is not its own."""
+    into = scan.alignment.into if scan.alignment else None
+    return into if into and subject_key(into) != subject_key(scan.subject) else None
 
 
 def _refuse_joins(runs: dict[Words, Scan]) -> None:
@@ -77,10 +84,14 @@ def _wholes_of(words: Words) -> list[Words]:
         for count in range(1, len(entities) + 1)
         for missing in combinations(entities, count)
     }
-    if len(words) > 1 and words[-1] in _PHASE_DIRECTIONS:
+    session, own = split_session(words)
+    if len(own) > 1 and own[-1] in _PHASE_DIRECTIONS:
         # HCP's REST1a_PA goes into REST1 and REST.
-        stems = words[0], re.sub(r"(?<=\d)\D$", "", words[0]), re.sub(r"\d+\D?$", "", words[0])
-        wholes |= {(stem, *words[1:-1]) for stem in stems}
+        stems = own[0], re.sub(r"(?<=\d)\D$", "", own[0]), re.sub(r"\d+\D?$", "", own[0])
+        wholes |= {(*session, stem, *own[1:-1]) for stem in stems}
+    elif len(own) == 1 and (numbered := re.fullmatch(r"(task-\D+)\d\d", own[0])):
+        # DCAN's task-rest01 goes into task-rest.
+        wholes.add((*session, numbered[1]))
     return sorted(wholes)
 
 

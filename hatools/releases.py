@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from hatools.errors import HatoolsError
-from hatools.names import run_key
+from hatools.names import run_key, split_session
 from hatools.scan import Scan
 
 _HCP_FILE = re.compile(r"[rt]fMRI_.*_Atlas|_Atlas_(MSM|hp\d)", re.IGNORECASE)
@@ -35,7 +35,7 @@ def one_release(scans: Iterable[Scan]) -> Iterator[Scan]:
 
 
 def _aspects(scan: Scan) -> Iterator[tuple[object, str]]:
-    steps, words = scan.pipeline, run_key(scan.run)
+    steps, words = scan.pipeline, split_session(run_key(scan.run))[1]
     yield "release", "from the 2025 release" if "tclean" in steps else "from S1200 or its like"
     yield "registration", f"registered by {steps[0]}"
     # S1200 cleaned its resting runs and not its tasks, so each kind need agree only with itself.

@@ -2,12 +2,14 @@
 
 from pathlib import Path
 
+import nibabel as nib
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import fails, patch, run, save, save_series, table
+from support import fails, patch, run, save, save_movie, save_series, table
 
+from hatools import api
 from hatools.io.naming import file_stem, name_from_path, name_from_pattern
 from hatools.names import names_run, subject_key
 
@@ -35,9 +37,21 @@ LABEL = st.text("abcXYZ0189é", min_size=1, max_size=8)
         ),
         (
             f"HCD0008117_V1_MR/{RESULTS}/rfMRI_REST1a_PA/rfMRI_REST1a_PA_Atlas.dtseries.nii",
-            "HCD0008117_V1_MR",
-            "REST1a_PA",
+            "HCD0008117",
+            "ses-V1_REST1a_PA",
         ),
+        ("HCA61_V2_MR/rfMRI_REST1_AP_Atlas.dtseries.nii", "HCA61", "ses-V2_REST1_AP"),
+        ("x/1001_01_MR_rfMRI_REST1_AP_Atlas.dtseries.nii", "1001", "ses-01_REST1_AP"),
+        (f"sub-X/ses-Y/files/{RESULTS}/task-rest01/a.dtseries.nii", "sub-X", "ses-Y_task-rest01"),
+        (f"sub-X/ses-Y/files/{RESULTS}/ses-Y_task-a_run-1/a.nii", "sub-X", "ses-Y_task-a_run-1"),
+        (f"sub-X/files/{RESULTS}/task-a_DCANBOLDProc_v4.0.0_Atlas.dtseries.nii", "sub-X", "task-a"),
+        (f"sub-X_ses-Y/{RESULTS}/rfMRI_REST1_LR/a.dtseries.nii", "sub-X", "ses-Y_REST1_LR"),
+        ("sub-X/ses-Y/func/rfMRI_REST1_LR_Atlas.dtseries.nii", "sub-X", "ses-Y_REST1_LR"),
+        ("sub-01_hash-1f+2e_task-rest_bold.dtseries.nii", "sub-01", "task-rest"),
+        ("s1_rest_left.func.gii", "s1", "rest"),
+        ("s1_rest.RH.func.gii", "s1", "rest"),
+        ("s1_tap_left_hemi-R.func.gii", "s1", "tap_left"),
+        ("s1_tap_left.nii", "s1", "tap_left"),
         ("100307/rfMRI_REST2_RL_Atlas_hp2000_clean.dtseries.nii", "100307", "REST2_RL"),
         ("x/100307_rfMRI_REST1_LR_Atlas_MSMAll.dtseries.nii", "100307", "REST1_LR"),
         ("100307_Rest1_LR.dtseries.nii", "100307", "Rest1_LR"),
@@ -108,6 +122,53 @@ def test_an_hcp_tree_with_spaces_its_siblings_and_its_concatenations():
     add("REST1_LR", "Atlas")
     fails("find . -name '*LR*.nii' | ha-connectome -o c.h5", "LR_Atlas.dt", "LR_Atlas_MSMAll.dt")
     assert "same subject and run" in run("find . -name '*.nii' | ha-info").stderr
+
+
+def test_visits_are_sessions_of_one_subject():
+    rng = np.random.default_rng(0)
+
+    def add(folder, name, frames=30):
+        path = f"{folder}/{RESULTS}/{name}/{name}_Atlas.dtseries.nii"
+        save(path, rng.random((frames, 9)), patch(9))
+
+    for subject in (1, 2, 3):
+        for visit in (1, 2):
+            add(f"a/HCA{subject}_V{visit}_MR", "rfMRI_REST1_AP")
+            add(f"b/sub-{subject}/ses-1/files", f"task-rest0{visit}")
+    for tree in "ab":
+        assert table(f"find {tree} -name '*.nii' | ha-connectome | ha-i2c2")[0]["subjects"] == 3
+    add("a/HCA1_V2_MR", "rfMRI_REST", 60)
+    add("b/sub-1/ses-1/files", "task-rest", 60)
+    for tree in "ab":
+        fails(f"find {tree} -name '*.nii' | ha-connectome -o c.h5", "concatenation")
+    assert subject_key("HCA1_V1_MR") == subject_key("HCA1")
+
+
+@pytest.mark.parametrize("sides", [("left", "right"), ("Left", "Right"), ("LH", "RH")])
+def test_two_hemispheres_are_one_run(sides):
+    data = np.random.default_rng(0).random((2, 5, 7), np.float32)
+    for side, values in zip(sides, data, strict=True):
+        arrays = list(map(nib.gifti.GiftiDataArray, values))
+        nib.GiftiImage(darrays=arrays).to_filename(f"s1_rest_{side}.func.gii")
+    (scan,) = api.read(Path().iterdir())
+    assert scan.run == "rest"
+    np.testing.assert_array_equal(scan.load(), np.hstack(data))
+
+
+@pytest.mark.parametrize("format", ["cifti", "gifti"])
+def test_back_projections_share_a_folder(format):
+    save_movie(patch(30), subjects=3, frames=60)
+    scans = api.read(Path().glob("s*.nii"))
+    fitted = api.fit(scans, "x.h5", api.FitSettings("response"), train=["run-1"])
+    for host in ("s1", "s2", "s3"):
+        run(f"ha-apply x.h5 --to {host} s1_run-2.dtseries.nii --format {format} -o back/")
+    files = sorted(Path("back").glob("*.[ng]ii"))
+    assert [name_from_path(file) for file in files] == [("s1", "run-2")] * 3
+    assert files[1].name.startswith("s1_run-2_into-s2")
+    for scan, host in zip(api.read(files), ("s1", "s2", "s3"), strict=True):
+        assert (scan.subject, scan.run, scan.alignment.into) == ("s1", "run-2", host)
+        np.testing.assert_allclose(scan.load(), next(api.apply(scans[1:2], fitted, to=host)).load())
+    assert run("ha-info back/*").stderr == ""
 
 
 def test_a_pattern_and_a_manifest_override():
