@@ -28,7 +28,7 @@ _HEMISPHERES = (
     re.compile(r"[._](?P<side>[LR]|[lr]h)(?=[._]|$)"),
     re.compile(r"[._](cortex_?)?(?P<side>[lr]h|left|right)(?=[._]|$)", re.IGNORECASE),
     re.compile(r"[._](?P<side>[lr])$"),
-    re.compile(r"^(?P<side>[lr]h|[Ll]eft|[Rr]ight|[LR])[._]"),
+    re.compile(r"^(?P<side>[lr]h|[Ll]eft|[Rr]ight|[LR])([._]|$)"),
 )
 _INTO = re.compile(r"_into-[^_]+$")
 # BIDS entities and suffixes that say how a file was derived, not what was acquired.

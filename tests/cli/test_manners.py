@@ -15,7 +15,7 @@ from hatools.cli import COMMANDS, load
 def two_values(option):
     if isinstance(option.type, click.Choice):
         return list(option.type.choices)[:2]
-    if option.name == "frames":
+    if option.metavar == "A:B":
         return "0:9", "9:"
     low = getattr(option.type, "min", None) or 0
     return (0.25, 0.5) if getattr(option.type, "max", None) == 1 else (low + 1, low + 2)
