@@ -5,11 +5,12 @@ A linear map `W` takes a subject's data, columns x frames, to the template:
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
+from hatools.names import shareable
 from hatools.scan import Step, Stretch
 from hatools.space.layout import Space
 from hatools.space.neighbourhoods import Neighbourhoods, Ragged
@@ -62,11 +63,16 @@ class FitSettings:
     whitened_targets: bool = False
     """Whether profiles are with decorrelated targets. The method settles this."""
 
+    def without_folders(self) -> "FitSettings":
+        """The settings as files record them, once the atlases have been read."""
+        atlas, targets = (name and shareable(name) for name in (self.atlas, self.target_atlas))
+        return replace(self, atlas=atlas, target_atlas=targets)
+
     def __str__(self) -> str:
         discs = f" of {self.radius:g} mm, {self.spacing:g} mm apart"
         where = {
             "searchlight": f"searchlights{discs}",
-            "parcels": f"parcels of {self.atlas or 'glasser'}",
+            "parcels": f"parcels of {shareable(self.atlas or 'glasser')}",
         }
         method = f"classic {self.method}" if self.classic else self.method
         parts = [

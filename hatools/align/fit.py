@@ -38,7 +38,7 @@ def plan_fit(
     scans: Iterable[Scan], settings: FitSettings, anatomy: Anatomy, job: Job
 ) -> tuple[Reading, list[Scan], Cohort]:
     """How the cohort will be read, its first subject, and all of it."""
-    settings = settled(settings)
+    settings = settled(settings).without_folders()
     _check_method(settings, job)
     first, cohort = peek(training_cohort(scans, job.train))
     stretches = tuple(scan.stretch for scan in first) if settings.features != "connectivity" else ()
@@ -144,6 +144,7 @@ def fit_to_template(scans: Iterable[Scan], fitted: Transforms, job: Job) -> Tran
         outcome = fit_regions(members, template.plan, settings, key, job, template)
     return replace(
         fitted,
+        settings=settings.without_folders(),
         tiling=outcome.tiling,
         template=None,
         subjects=_subjects(members, outcome, fitted.template_identity, template.subjects),

@@ -12,6 +12,7 @@ from hatools.cli import options as shared
 from hatools.cli.options import FILE, OUTPUT_FILE, Number
 from hatools.cli.tool import given, options, refuse_idle, tool
 from hatools.errors import UsageError
+from hatools.names import shareable
 
 if TYPE_CHECKING:
     from hatools.align.job import Job
@@ -284,8 +285,10 @@ def _settings() -> tuple["FitSettings", "Anatomy"]:
 
 def _refuse_changes(fitted: "Transforms") -> None:
     for name in _SETTINGS:
-        stored = getattr(fitted.settings, name)
-        if (flags := given(name)) and options()[name] != stored:
+        stored, typed = getattr(fitted.settings.without_folders(), name), options()[name]
+        if (flags := given(name)) and (
+            shareable(typed) if isinstance(typed, str) else typed
+        ) != stored:
             raise UsageError(
                 f"{flags[0]} {options()[name]} differs from {fitted.source}, which has {stored}. "
                 "With --template the settings are the file's."

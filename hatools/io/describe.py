@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from hatools.distinct import host_of
 from hatools.errors import listing
 from hatools.io import hdf5, model_file, transform_file
 from hatools.io.inputs import Reader, is_hdf5
@@ -25,8 +26,8 @@ def describe(reader: Reader, arguments: Sequence[str]) -> tuple[list[Row], list[
     formats = {path: hdf5.format_of(path) if is_hdf5(path) else hdf5.SCANS for path in paths}
     stored = reader.scans_of([path for path in paths if formats[path] == hdf5.SCANS])
     scans = [scan.described() for scan in reader.select(stored, streams)]
-    counts = Counter((scan.subject, scan.stretch) for scan in scans)
-    if repeated := [f"{subject} {part.run}" for (subject, part), n in counts.items() if n > 1]:
+    counts = Counter((scan.subject, scan.stretch, host_of(scan)) for scan in scans)
+    if repeated := [f"{subject} {part.run}" for (subject, part, _), n in counts.items() if n > 1]:
         log.warning("several inputs are taken for the same subject and run: %s", listing(repeated))
     rows = list(map(_scan_row, scans))
     for path, format in formats.items():

@@ -10,6 +10,7 @@ import numpy as np
 
 from hatools.errors import HatoolsError
 from hatools.io.files import reading, refuse_labels
+from hatools.io.naming import split_hemisphere, split_suffix
 from hatools.io.nifti import nibabel_errors
 from hatools.scan import Frames, Scan
 from hatools.space.geometry import Mesh, Meshes
@@ -17,7 +18,6 @@ from hatools.space.layout import Grayordinates, Structure
 
 _PRIMARY = "AnatomicalStructurePrimary"
 _SIDES = {"CORTEX_LEFT": "L", "CORTEX_RIGHT": "R"}
-_NAMED_SIDE = re.compile(r"(?:hemi-|^|[._])(?:(L|lh|left)|(R|rh|right))(?=[._])")
 _UNKNOWN_SIDE = "CORTEX"
 _MAP_SUFFIXES = (".shape.gii", ".label.gii")
 
@@ -31,8 +31,8 @@ def _open(path: Path) -> tuple[Any, str]:
     stated = image.meta.get(_PRIMARY) or image.darrays[0].meta.get(_PRIMARY)
     if stated and stated not in ("Invalid", "Cortex"):
         return image, re.sub(r"(?<=[a-z])(?=[A-Z])", "_", stated).upper()
-    side = _NAMED_SIDE.search(path.name)
-    return image, _UNKNOWN_SIDE if not side else "CORTEX_LEFT" if side[1] else "CORTEX_RIGHT"
+    side = split_hemisphere(split_suffix(path.name)[0])[1]
+    return image, _UNKNOWN_SIDE if not side else "CORTEX_LEFT" if side == "L" else "CORTEX_RIGHT"
 
 
 def read_surfaces(paths: Sequence[Path]) -> Meshes:

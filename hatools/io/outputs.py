@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 
+from hatools.distinct import host_of
 from hatools.errors import HatoolsError, UsageError
 from hatools.io import gifti, hdf5, pipe, scan_file
 from hatools.io.atomic import Staging, atomic_file, refuse_replacing, staged, writing
@@ -106,7 +107,9 @@ def _file_name(scan: Scan, format: str | None, tag: str = "") -> tuple[str, str]
     if format is None:
         own = FORMATS.get(scan.format)
         format = scan.format if own and own.suffix(scan) else "tsv"
-    return format, file_stem(scan.subject, scan.run) + tag + require_suffix(scan, format)
+    return format, file_stem(scan.subject, scan.run, host_of(scan)) + tag + require_suffix(
+        scan, format
+    )
 
 
 def write_into(staging: Staging, scans: Iterable[Scan], format: str | None) -> None:

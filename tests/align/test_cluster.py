@@ -243,8 +243,9 @@ def test_a_job_for_each_subject_agrees_with_one_call():
 def test_a_dry_run_writes_nothing_and_foresees_the_size(options):
     save_task(patch(800), 6)
     before = set(Path().iterdir())
-    (row,) = table(f"{FIT} {options} --dry-run *.nii -o x.h5")
+    fit = "ha-fit --train run-1" if "--features" in options else FIT
+    (row,) = table(f"{fit} {options} --dry-run *.nii -o x.h5")
     assert set(Path().iterdir()) == before and (row["subjects"], row["runs"]) == (6, 6)
-    run(f"{FIT} {options} *.nii -o x.h5")
+    run(f"{fit} {options} *.nii -o x.h5")
     assert 0.5 < row["output_gb"] * 1e9 / os.path.getsize("x.h5") < 2
     assert row["scratch_gb"] * 1e9 > 6 * 800 * 96 * 4 and row["seconds"] > 0 < row["memory_gb"]
