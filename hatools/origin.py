@@ -66,13 +66,13 @@ def shifts(mark: str, other: str) -> set[int]:
 
 def mark_of_rows(values: np.ndarray, numbers: np.ndarray) -> str:
     """The mark of a series or of maps, rows x columns, whose rows have these frame `numbers`."""
-    sample = values[:, _spread(values.shape[1], _COLUMNS)]
+    sample = values[:, spread(values.shape[1], _COLUMNS)]
     if len(sample) >= _FEWEST_FRAMES and (mark := _text(*_windows(sample, numbers))):
         return mark
     with np.errstate(invalid="ignore", over="ignore"):
         # Changes, since runs that have nothing else in common may share their baselines.
         flat = (sample[1:] - sample[0] if len(sample) > 1 else sample).ravel()
-    return _groups(flat[_spread(len(flat), _GROUPS * _GROUP_VALUES)], int(numbers[0]))
+    return _groups(flat[spread(len(flat), _GROUPS * _GROUP_VALUES)], int(numbers[0]))
 
 
 def mark_of_edges(matrix: np.ndarray, first_frame: int) -> str:
@@ -138,14 +138,15 @@ def _text(keys: np.ndarray, frames: np.ndarray) -> str:
 
 
 @lru_cache(maxsize=8)
-def _spread(size: int, most: int) -> np.ndarray:
+def spread(size: int, most: int) -> np.ndarray:
+    """At most so many places, evenly spread over `size`."""
     count = min(size, most)
     return (2 * np.arange(count) + 1) * size // (2 * max(count, 1))
 
 
 @lru_cache(maxsize=2)
 def _some_edges(size: int) -> tuple[np.ndarray, np.ndarray]:
-    nodes = _spread(size, _COLUMNS)
+    nodes = spread(size, _COLUMNS)
     rows, columns = np.triu_indices(len(nodes), 1)
-    chosen = _spread(len(rows), _GROUPS * _GROUP_VALUES)
+    chosen = spread(len(rows), _GROUPS * _GROUP_VALUES)
     return nodes[rows[chosen]], nodes[columns[chosen]]

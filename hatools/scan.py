@@ -7,14 +7,17 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from hatools.errors import HatoolsError
+from hatools.errors import HatoolsError, UsageError
 from hatools.names import natural_order, run_key, subject_key
+from hatools.notices import tally
 from hatools.origin import Origin, mark_of_edges, mark_of_rows, shifts
 from hatools.space.layout import Space
 
 Kind = Literal["series", "maps", "connectome"]
 
 _KIND_WORDS = {"series": "a time series", "maps": "maps", "connectome": "a connectome"}
+# From the fastest fMRI to the sparsest. Steps outside are milliseconds taken for seconds, or the reverse.
+_SHORTEST_STEP, _LONGEST_STEP = 0.02, 30
 
 
 @dataclass(frozen=True)
@@ -144,6 +147,8 @@ class Scan:
     """The mark of the data that this scan was made from. It passes through every filter."""
     pipeline: tuple[str, ...] = ()
     """How HCP registered and cleaned the run, if its first file's name said."""
+    start_time: float = 0.0
+    """BIDS's `StartTime`: the seconds from the events' zero to frame 0, after slice timing."""
 
     def __post_init__(self) -> None:
         # A scan that `replace` gives another name may hold other data too. `renamed` vouches for it.
@@ -164,6 +169,11 @@ class Scan:
     def shape(self) -> tuple[int, int]:
         rows = self.space.size if self.kind == "connectome" else len(self.frames)
         return rows, self.space.size
+
+    @property
+    def row_names(self) -> tuple[str, ...]:
+        """The maps' names, or their numbers where a format must have names."""
+        return self.map_names or tuple(f"#{n + 1}" for n in range(len(self.frames)))
 
     @property
     def visit(self) -> str:
@@ -202,6 +212,20 @@ class Scan:
             wanted = " or ".join(_KIND_WORDS[kind] for kind in kinds)
             message = f"{self}: holds {_KIND_WORDS[self.kind]}; expected {wanted}. {remedy}"
             raise HatoolsError(message.strip())
+
+    def seconds_a_frame(self, given: float | None = None) -> float:
+        """The step by which to place events: the user's `given` one, else the scan's own."""
+        stated = self.step if self.unit == "SECOND" else None
+        if not (step := given or stated):
+            raise UsageError(f"{self}: does not say how many seconds a frame takes. Give --tr.")
+        if not is_plausible_step(step):
+            raise UsageError(
+                f"{'--tr' if given else self}: has a frame every {step:g} s; expected "
+                f"{_SHORTEST_STEP} to {_LONGEST_STEP} s. Give --tr, in seconds."
+            )
+        if stated and abs(step - stated) > 1e-3 * step:
+            tally(f"scans whose own step, {stated:g} s, gives way to --tr", 1, str(self))
+        return step
 
     def steps(self, program: str) -> list[Mapping[str, Any]]:
         """The options of each time that the scan went through a command."""
@@ -269,12 +293,19 @@ class Scan:
         return replace(self, frames=frames, load=lambda: self.load()[first : first + len(frames)])
 
 
+def is_plausible_step(seconds: float | None) -> bool:
+    return seconds is not None and _SHORTEST_STEP <= seconds <= _LONGEST_STEP
+
+
 def require_same_step(first: Scan, other: Scan) -> None:
     """Refuse to pair the frames of runs that were sampled at different rates."""
     if first.step and other.step and abs(first.step - other.step) > 1e-3 * first.step:
+        remedy = "Use --features connectivity."
+        if not (is_plausible_step(first.step) and is_plausible_step(other.step)):
+            remedy = "If a header is wrong, give RepetitionTime in a JSON sidecar."
         raise HatoolsError(
             f"{other}: has a frame every {other.step:g} s, and {first} one every "
-            f"{first.step:g} s, so their frames do not correspond. Use --features connectivity."
+            f"{first.step:g} s, so their frames do not correspond. {remedy}"
         )
 
 

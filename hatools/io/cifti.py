@@ -15,7 +15,9 @@ from hatools.errors import HatoolsError
 from hatools.io import provenance
 from hatools.io.cifti_xml import index_type, new_axis, read_space, space_axis
 from hatools.io.files import mapped, reading, refuse_labels, require_bytes, stored_order
-from hatools.io.header import header_of, to_json, with_header
+from hatools.io.header import header_of, scan_from_header, to_json
+from hatools.io.sketch import sketch_of
+from hatools.io.trust import believed
 from hatools.scan import Frames, Scan
 from hatools.space.layout import Grayordinates, Parcels
 
@@ -34,6 +36,7 @@ _HEADER_SIZE = 540
 _EXTENSION_CODE = 32
 _DTYPES = {2: "u1", 4: "i2", 8: "i4", 16: "f4", 64: "f8", 256: "i1", 512: "u2", 768: "u4"}
 _DTYPES |= {1024: "i8", 1280: "u8"}
+_OTHER_DTYPES = (32, 128, 1536, 1792, 2048, 2304)
 _FIELDS = {
     "sizeof_hdr": ("i4", 0),
     "magic": ("S8", 4),
@@ -56,6 +59,7 @@ _NIFTI2 = np.dtype(
         "itemsize": _HEADER_SIZE + 4,
     }
 )
+_SKETCH = "hatools sketch"
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff]")
 
 
@@ -107,6 +111,10 @@ def open_cifti(path: Path) -> CiftiFile:
         for axis in root.iter("MatrixIndicesMap")
         for dimension in axis.attrib["AppliesToMatrixDimension"].split(",")
     }
+    if header["datatype"] in _OTHER_DTYPES:
+        raise HatoolsError(
+            f"{path}: holds complex, colour or 128-bit values. Save them as float32."
+        )
     rows, columns = header["dim"][5:7].tolist()
     stored = mapped(path, np.dtype(order + _DTYPES[header["datatype"]]), offset, (columns, rows))
     slope, intercept = float(header["scl_slope"]), float(header["scl_inter"])
@@ -146,7 +154,8 @@ def read(path: Path) -> Scan:
     if index_type(rows) == "SERIES":
         scale = 10.0 ** int(rows.get("SeriesExponent", 0))
         step, onset = (float(rows.attrib[name]) * scale for name in ("SeriesStep", "SeriesStart"))
-        scan = replace(scan, step=step, onset=onset, unit=rows.attrib["SeriesUnit"].upper())
+        unit = rows.attrib["SeriesUnit"].upper()
+        scan = replace(scan, step=step if 0 < step < np.inf else None, onset=onset, unit=unit)
     elif index_type(rows) not in spatial:
         names = tuple(name.text or "" for name in rows.iter("MapName"))
         load = partial(refuse_labels, path) if index_type(rows) == "LABELS" else file.load
@@ -156,8 +165,12 @@ def read(path: Path) -> Scan:
     else:
         raise HatoolsError(f"{path}: has different rows and columns; expected a square connectome.")
     if header := metadata.get("hatools"):
-        described = with_header(scan, json.loads(header))
-        return described if described.kind == scan.kind else replace(described, kind=scan.kind)
+        ours = scan_from_header(json.loads(header), space, scan.load, ())
+        sketch = json.loads(metadata.get(_SKETCH, "null"))
+        remedy = "save them with a new header, as nibabel's Cifti2Image(data, (rows, columns)) does"
+        # Label keys are never loaded, so they cannot be compared.
+        labelled = index_type(rows) == "LABELS"
+        return scan if labelled else believed(scan, ours, sketch, path, remedy) or scan
     if metadata.get("Provenance"):
         return provenance.with_provenance(scan, path, metadata, _metadata_of)
     return scan
@@ -202,6 +215,7 @@ def _xml(scan: Scan) -> Element:
     metadata = SubElement(matrix, "MetaData")
     entries = {
         "hatools": to_json(header_of(scan)),
+        _SKETCH: to_json(sketch_of(scan)),
         "Provenance": provenance.text_of(scan),
     }
     for name, value in entries.items():
@@ -221,7 +235,7 @@ def _xml(scan: Scan) -> Element:
         matrix.append(rows)
     elif scan.kind == "maps":
         rows = new_axis("0", "SCALARS")
-        for name in scan.map_names or [f"#{n + 1}" for n in range(len(scan.frames))]:
+        for name in scan.row_names:
             SubElement(SubElement(rows, "NamedMap"), "MapName").text = name
         matrix.append(rows)
     matrix.append(space_axis(scan.space, "0,1" if scan.kind == "connectome" else "1"))

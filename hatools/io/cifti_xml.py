@@ -11,7 +11,15 @@ from xml.etree.ElementTree import Element, SubElement
 import numpy as np
 
 from hatools.space.atlas import group_by_label
-from hatools.space.layout import VOLUME, Grayordinates, Grid, Parcels, Space, Structure
+from hatools.space.layout import (
+    VOLUME,
+    Grayordinates,
+    Grid,
+    Parcels,
+    Space,
+    Structure,
+    unique_names,
+)
 
 INDEX_TYPE = "CIFTI_INDEX_TYPE_"
 _STRUCTURE = "CIFTI_STRUCTURE_"
@@ -87,7 +95,7 @@ def _read_parcels(axis: Element) -> Parcels:
             members = [_integers(p.findtext("VoxelIndicesIJK")).reshape(-1, 3) for p in parcels]
         structures.append(Structure(name, np.concatenate(members), mesh_size))
         labels.append(np.repeat(np.arange(len(parcels)), [len(m) for m in members]))
-    names = tuple(parcel.attrib["Name"] for parcel in parcels)
+    names = unique_names([parcel.get("Name", "") for parcel in parcels])
     return Parcels(names, _checked(structures, _read_grid(axis)), np.concatenate(labels))
 
 
@@ -131,7 +139,7 @@ def _add_brain_models(axis: Element, brain: Grayordinates) -> None:
 
 
 def _add_parcels(axis: Element, space: Parcels) -> None:
-    parcels = [Element("Parcel", Name=name) for name in space.names]
+    parcels = [Element("Parcel", Name=name) for name in unique_names(space.names)]
     voxels: list[list[str]] = [[] for _ in parcels]
     for structure, columns in space.brain:
         name = _STRUCTURE + structure.name

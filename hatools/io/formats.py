@@ -2,18 +2,23 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from hatools.errors import HatoolsError
-from hatools.io import cifti, gifti, matrix, nifti, sidecar
+from hatools.io import bids, cifti, gifti, matrix, nifti, sidecar
 from hatools.io.atomic import Staging
 from hatools.io.files import reading
-from hatools.io.header import with_header
+from hatools.io.header import scan_from_header
+from hatools.io.sidecar import Entry
+from hatools.io.tables import as_cell
+from hatools.io.trust import believed
+from hatools.io.unsupported import is_gzipped_cifti, refuse_kind
 from hatools.scan import Scan
-from hatools.space.layout import Grayordinates, column_names
+from hatools.space.layout import Grayordinates, Parcels, Space, column_names
 
 
 class Format(NamedTuple):
@@ -39,21 +44,31 @@ def format_by_name(name: str) -> str | None:
         return "cifti"
     if name.removesuffix(".gz").endswith((*matrix.TEXT_SUFFIXES, ".xlsx")):
         return "tsv"
-    endings = {".nii": "nifti", ".nii.gz": "nifti", ".gii": "gifti", ".npy": "npy"}
+    endings = {
+        ".nii": "nifti",
+        ".nii.gz": "nifti",
+        ".gii": "gifti",
+        ".gii.gz": "gifti",
+        ".npy": "npy",
+    }
     return next((format for ending, format in endings.items() if name.endswith(ending)), None)
 
 
 def read_scan(path: Path, mask: Grayordinates | None, needs_mask: bool = True) -> Scan:
     """A file's scan. Its subject and run are empty unless the file's own metadata give them."""
     format = format_by_name(path.name)
-    if path.name.lower().endswith(tuple(f"{suffix}.gz" for suffix in cifti.SUFFIXES)):
-        raise HatoolsError(f"{path}: CIFTI cannot be read gzipped. Run gunzip on it.")
-    if format is None:
-        raise HatoolsError(f"{path}: has an unknown ending; expected {KNOWN_ENDINGS}.")
+    if format is None or is_gzipped_cifti(path):
+        refuse_kind(path, "as data", KNOWN_ENDINGS)
     expected = FORMATS[format].description
     with reading(path, expected):
-        is_cifti = path.suffix.lower() == ".nii" and cifti.is_cifti(path)
-        scan = cifti.read(path) if is_cifti else _read_with_sidecar(path, format, mask, needs_mask)
+        contents = sidecar.contents_for(path)
+        if path.suffix.lower() == ".nii" and cifti.is_cifti(path):
+            scan = cifti.read(path)
+        else:
+            read = partial(_read, path, format, mask, needs_mask)
+            entry = sidecar.entry_in(contents, path)
+            scan = (entry and _as_ours(path, read(entry), entry)) or read(None)
+        scan = bids.with_timing(scan, path, contents)
 
     def load() -> np.ndarray:
         with reading(path, expected):
@@ -62,27 +77,50 @@ def read_scan(path: Path, mask: Grayordinates | None, needs_mask: bool = True) -
     return replace(scan, load=load, sources=(str(path),))
 
 
-def _read_with_sidecar(
-    path: Path, format: str, mask: Grayordinates | None, needs_mask: bool
+def _read(
+    path: Path, format: str, mask: Grayordinates | None, needs_mask: bool, entry: Entry | None
 ) -> Scan:
-    header, space, step = sidecar.read(path)
-    brain = space if isinstance(space, Grayordinates) else None
+    """The file's own scan, with the columns that a sidecar's entry gives, where they fit it."""
+    brain = entry.space if entry and isinstance(entry.space, Grayordinates) else None
     if format == "nifti":
-        scan = nifti.read(path, mask or brain or (None if needs_mask else nifti.whole_volume(path)))
-    elif format == "gifti":
-        scan = gifti.read(path, brain)
+        if brain and not mask:
+            return nifti.read(path, brain, "the mask in its JSON sidecar")
+        return nifti.read(path, mask or (None if needs_mask else nifti.whole_volume(path)))
+    if format == "gifti":
+        return gifti.read(path, brain)
+    if format == "npy":
+        scan = matrix.read_npy(path)
+    elif entry and (entry.untouched or not entry.sketch):
+        scan = matrix.read_text(path, bool(column_names(entry.space)))
     else:
-        has_header = None if space is None else bool(column_names(space))
-        scan = matrix.read_npy(path) if format == "npy" else matrix.read_text(path, has_header)
-        if space is not None and space.size != scan.space.size:
+        scan = matrix.read_text(path, None)
+    return replace(scan, space=_columns(path, scan.space, entry)) if entry else scan
+
+
+def _columns(path: Path, own: Space, entry: Entry) -> Space:
+    """A table's header says which columns it has. The sidecar adds where in the brain they are."""
+    stored, names = entry.space, column_names(own)
+    written = tuple(as_cell(name).strip() for name in column_names(stored))
+    # pandas heads nameless columns with their numbers.
+    nameless = names in ((), tuple(map(str, range(own.size))))
+    if entry.untouched or names == written or nameless:
+        if stored.size != own.size:
             raise HatoolsError(
-                f"{path}: has {scan.space}, and its JSON sidecar describes {space}. "
+                f"{path}: has {own}, and its JSON sidecar describes {stored}. "
                 "Delete the sidecar if it is out of date."
             )
-        scan = replace(scan, space=space or scan.space)
-    if header is not None:
-        return with_header(scan, header)
-    return replace(scan, step=float(step)) if step else scan
+        return stored
+    place = {name: column for column, name in enumerate(written)}
+    if isinstance(stored, Parcels) and len(place.keys() & set(names)) == own.size:
+        return stored.taken(np.array([place[name] for name in names]))
+    return own
+
+
+def _as_ours(path: Path, plain: Scan, entry: Entry) -> Scan | None:
+    ours = scan_from_header(entry.header, entry.space, plain.load, ())
+    if entry.untouched and replace(ours, space=plain.space).shape == plain.shape:
+        return replace(ours, space=plain.space, format=plain.format)
+    return believed(plain, ours, entry.sketch, path, f"delete the sidecar {sidecar.path_for(path)}")
 
 
 def require_suffix(scan: Scan, format: str) -> str:
@@ -98,6 +136,6 @@ def require_suffix(scan: Scan, format: str) -> str:
 def write_scan(scan: Scan, format: str, name: str, staging: Staging) -> None:
     values = scan.load()  # Before the header, whose mark is made as the data go by.
     scan = replace(scan, load=lambda: values)
+    FORMATS[format].write(scan, staging.path(name))
     if format != "cifti":
         sidecar.write(scan, name, staging)
-    FORMATS[format].write(scan, staging.path(name))

@@ -39,6 +39,7 @@ def header_of(scan: Scan) -> Record:
         "format": scan.format,
         "origin": scan.stretch.mark or None,
         "pipeline": scan.pipeline,
+        "start_time": scan.start_time,
     }
 
 
@@ -67,19 +68,8 @@ def scan_from_header(
         sources=sources,
         origin=_origin(name, header.get("origin")),
         pipeline=tuple(map(str, header.get("pipeline", ()))),
+        start_time=float(header.get("start_time", 0)),
     )
-
-
-def with_header(plain: Scan, header: Record) -> Scan:
-    """A file's scan, with the header that was stored in or beside it.
-
-    Other tools copy metadata into what they derive. If the rows have changed since, the header
-    still says whose data these are, and the file itself says the rest.
-    """
-    described = scan_from_header(header, plain.space, plain.load, plain.sources)
-    if described.shape == plain.shape:
-        return replace(described, format=plain.format)
-    return derived(plain, described, in_order=False)
 
 
 def derived(plain: Scan, parent: Scan, in_order: bool) -> Scan:
@@ -89,7 +79,7 @@ def derived(plain: Scan, parent: Scan, in_order: bool) -> Scan:
     """
     kept = ["subject", "run", "zscored", "alignment", "history", "pipeline"]
     if in_order and plain.kind == parent.kind and len(plain.frames) == len(parent.frames):
-        kept += ["frames", "onset", "origin"]
+        kept += ["frames", "onset", "start_time", "origin"]
     elif plain.kind == "connectome":
         kept += ["frames", "origin"]
     scan = replace(plain, **{name: getattr(parent, name) for name in kept})

@@ -26,6 +26,11 @@ Parent = tuple[Scan, bool]
 _HEADER = "hatools header: "
 # Workbench's commands that can change which frame is where, and yet give as many.
 _REORDERING = re.compile(r"-cifti-merge\b|-select\b")
+# The folders of an absolute path, which may have spaces if it is quoted. `x / 2` is no path.
+_FOLDER = re.compile(
+    r"""(?P<quote>['"])(?:[A-Z]:)?[/\\](?:[^'"\n]*[/\\])?"""
+    r"""|(?<![^\s=:,@])(?:[A-Z]:)?[/\\](?:(?:\\ |\S)*[/\\](?! )|(?=[A-Za-z]\S*\.))"""
+)
 
 
 def text_of(scan: Scan) -> str:
@@ -42,7 +47,7 @@ def with_provenance(
     """
     command = metadata["Provenance"].strip()
     version = re.search(r"Version: *(.*)", metadata.get("ProgramProvenance", ""))
-    step = Step(command, version[1] if version else "")
+    step = Step(_FOLDER.sub(r"\g<quote>", command), version[1] if version else "")
     found = list(_Search(plain, path, metadata_of).parents(metadata))
     # Maps that went in beside a series, such as its mean or a mask, do not make it another run.
     parents = [pair for pair in found if pair[0].kind != "maps"] or found

@@ -12,6 +12,9 @@ from hatools.space import hcp
 from hatools.space.layout import Grayordinates, Space, Structure
 from hatools.space.matching import Mismatch
 
+# A sphere's radii vary by less than this share of its size. Any four points lie on one.
+_ROUND, _FEWEST_POINTS = 0.005, 12
+
 
 @dataclass(frozen=True, eq=False)
 class Mesh:
@@ -23,6 +26,15 @@ class Mesh:
     @classmethod
     def from_gifti(cls, image: Any) -> "Mesh":
         return cls(image.agg_data("pointset").astype(float), image.agg_data("triangle"))
+
+    @property
+    def is_spherical(self) -> bool:
+        """Whether the points lie on a sphere, or on a part of one."""
+        points = self.points - self.points.mean(axis=0)
+        squares = (points**2).sum(axis=1)
+        centre = np.linalg.lstsq(2 * points, squares - squares.mean())[0]
+        spread = np.linalg.norm(points - centre, axis=1).std()
+        return len(points) >= _FEWEST_POINTS and spread < _ROUND * np.sqrt(squares.mean())
 
     @cached_property
     def edge_lengths(self) -> Any:

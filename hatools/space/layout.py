@@ -1,7 +1,8 @@
 """What each column of a scan is. Spaces compare by content, so nothing is matched by shape."""
 
 import hashlib
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
@@ -30,6 +31,15 @@ def digest(*parts: object) -> str:
     return hasher.hexdigest()[:16]
 
 
+def _without_codes(record: Record) -> Record:
+    """Tools differ in what they call one grid, and its voxels are the same for all that."""
+    return {
+        name: _without_codes(value) if isinstance(value, dict) else value
+        for name, value in record.items()
+        if name != "xform_codes"
+    }
+
+
 class Space:
     """The columns of a scan."""
 
@@ -40,7 +50,7 @@ class Space:
 
     @cached_property
     def identity(self) -> str:
-        return digest(self.record())
+        return digest(_without_codes(self.record()))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Space) and self.identity == other.identity
@@ -55,6 +65,8 @@ class Grid:
 
     shape: tuple[int, ...]
     affine: np.ndarray
+    codes: tuple[int, ...] = ()
+    """NIfTI's qform and sform codes, which say whose millimetres those are: 4 is MNI's."""
 
     def __str__(self) -> str:
         return f"{'x'.join(map(str, self.shape))} with affine {self.affine[:3].round(3).tolist()}"
@@ -134,6 +146,8 @@ class Grayordinates(Space):
         if self.grid:
             record["grid_shape"] = np.array(self.grid.shape, np.int32)
             record["affine"] = self.grid.affine.round(6) + 0.0  # adding 0.0 turns -0.0 into 0.0
+            if self.grid.codes:
+                record["xform_codes"] = np.array(self.grid.codes, np.int32)
         return record
 
 
@@ -156,6 +170,14 @@ class Parcels(Space):
         """What remains of the parcels on the grayordinates where `keep` is true."""
         used, labels = np.unique(self.labels[keep], return_inverse=True)
         return Parcels(tuple(self.names[i] for i in used), self.brain.subset(keep), labels)
+
+    def taken(self, places: np.ndarray) -> "Parcels":
+        """The parcels at these places, in that order."""
+        moved = np.full(self.size, -1)
+        moved[places] = np.arange(len(places))
+        keep = moved[self.labels] >= 0
+        names = tuple(self.names[place] for place in places)
+        return Parcels(names, self.brain.subset(keep), moved[self.labels[keep]])
 
     def record(self) -> Record:
         return {
@@ -185,6 +207,24 @@ def column_names(space: Space) -> tuple[str, ...]:
     return space.names if isinstance(space, Parcels | Columns) else ()
 
 
+def unique_names(names: Sequence[str], keys: Iterable[int] | None = None) -> tuple[str, ...]:
+    """Parcels are matched by name, and Workbench refuses a blank or repeated one. Those get their
+    key, or else their number.
+
+    >>> unique_names(["V1", "", "A", "A"], [1, 2, 5, 9])
+    ('V1', 'LABEL_2', 'A_5', 'A_9')
+    """
+    counts, unique = Counter(names), []
+    for key, name in zip(range(1, len(names) + 1) if keys is None else keys, names, strict=True):
+        if counts[name] > 1 or not name.strip():
+            name = f"{name.strip() or 'LABEL'}_{key}"
+            while name in counts:
+                name += f"_{key}"
+            counts[name] = 1
+        unique.append(name)
+    return tuple(unique)
+
+
 def some_columns(space: Space, keep: np.ndarray) -> Space:
     """The space of the columns where `keep` is true. Nameless ones take their numbers as names."""
     if isinstance(space, Grayordinates):
@@ -198,10 +238,11 @@ def some_columns(space: Space, keep: np.ndarray) -> Space:
 def space_from_record(record: Record) -> Space:
     """The inverse of `Space.record`. Equal spaces are one object, however many files hold them."""
     space = _from_record(record)
-    return _known.setdefault(space.identity, space)
+    codes = tuple(record.get("brain", record).get("xform_codes", ()))
+    return _known.setdefault((space.identity, codes), space)
 
 
-_known: WeakValueDictionary[str, Space] = WeakValueDictionary()
+_known: WeakValueDictionary[tuple[str, tuple[int, ...]], Space] = WeakValueDictionary()
 
 
 def _from_record(record: Record) -> Space:
@@ -226,5 +267,6 @@ def _grayordinates(record: Record) -> Grayordinates:
         structures.append(Structure(name, indices, int(mesh_size)))
     grid = None
     if "affine" in record:
-        grid = Grid(tuple(map(int, record["grid_shape"])), np.asarray(record["affine"], float))
+        shape, codes = (tuple(map(int, record.get(n, ()))) for n in ("grid_shape", "xform_codes"))
+        grid = Grid(shape, np.asarray(record["affine"], float), codes)
     return Grayordinates(tuple(structures), grid)
