@@ -22,7 +22,7 @@ from hatools.align.methods import METHODS
 from hatools.align.methods.base import Blended
 from hatools.align.methods.procrustes import Procrustes
 from hatools.align.plan import Anatomy, make_plan
-from hatools.align.settings import settled
+from hatools.align.settings import settled, sized_for
 from hatools.resources import keep_freed_memory
 from hatools.space import hcp
 
@@ -79,6 +79,7 @@ def kernel() -> None:
     """The kernel's rate, counting its cross-products and 32 products for each searchlight."""
     runs = api.read(inputs.rest("Rest1")[:2])
     settings = settled(api.FitSettings(structures="cortex"))
+    settings = sized_for(settings, runs[0].space, {})
     plan = make_plan(runs[0].space, 1200, settings, Anatomy())
     engine = TiledEngine(plan.neighbourhoods, CPU)
     data, target = (extract([scan], plan).values for scan in runs)

@@ -11,6 +11,10 @@ class UsageError(HatoolsError):
     """Options that make no sense together."""
 
 
+class Interrupted(HatoolsError):
+    """A stop that is no fault of the input, after which the same command can carry on."""
+
+
 def listing(items: Iterable[object], most: int = 6) -> str:
     """Join items for a message, cutting a long list short."""
     names = [str(item) for item in items]

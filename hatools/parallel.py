@@ -1,5 +1,6 @@
 """One pool of threads. NumPy releases the interpreter lock, so threads share the arrays."""
 
+import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -30,6 +31,10 @@ def thread_count() -> int:
 @cache
 def _pool(threads: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads, initializer=setattr, initargs=(_this_thread, "pooled", True))
+
+
+# A forked child inherits the pools, and none of their threads.
+os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
 @cache

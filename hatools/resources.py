@@ -5,11 +5,13 @@ import os
 import re
 import resource
 import sys
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from hatools.errors import HatoolsError
 
-_CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
+_OWN_CGROUPS, _CGROUP_ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 # Less than a dense run, which would add to the peak if it were kept.
 _LARGEST_KEPT = 200_000_000
@@ -26,14 +28,27 @@ def default_threads() -> int:
 
 
 def memory_limit() -> int:
-    """The least of physical memory, `ulimit -v` and a container's limit, in bytes."""
+    """The least of physical memory, `ulimit -v` and a job's or container's limit, in bytes."""
     limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
     address_space = resource.getrlimit(resource.RLIMIT_AS)[0]
     if address_space != resource.RLIM_INFINITY:
         limits.append(address_space)
-    if _CGROUP_LIMIT.exists() and (text := _CGROUP_LIMIT.read_text().strip()).isdigit():
-        limits.append(int(text))
+    for path in _cgroup_limit_files():
+        with suppress(OSError, ValueError):  # there is no such file, or it says "max"
+            limits.append(int(path.read_text()))
     return min(limits)
+
+
+def _cgroup_limit_files() -> Iterator[Path]:
+    """Of this process's control groups and all above them: SLURM limits the job, not the task."""
+    for line in _OWN_CGROUPS.read_text().splitlines() if _OWN_CGROUPS.exists() else ():
+        _, controllers, name = line.split(":", 2)
+        group = Path(name.lstrip("/"))
+        for folder in (group, *group.parents):
+            if not controllers:
+                yield _CGROUP_ROOT / folder / "memory.max"
+            elif "memory" in controllers.split(","):  # version 1
+                yield _CGROUP_ROOT / controllers / folder / "memory.limit_in_bytes"
 
 
 def peak_memory() -> int:

@@ -11,11 +11,19 @@ from hatools.parallel import thread_count
 
 
 @contextmanager
-def seeded(seed: int) -> Iterator[None]:
-    """Run torch from `seed` and on our share of the CPUs, and leave its settings as they were."""
-    threads = torch.get_num_threads()
-    with torch.random.fork_rng(range(torch.cuda.device_count())):
-        torch.manual_seed(seed)
+def seeded(seed: int, device: str = "cpu") -> Iterator[None]:
+    """Run torch from `seed` and on our share of the CPUs, and leave its settings as they were.
+
+    On the CPU this does not start CUDA, which fails on a node with an old driver.
+    """
+    threads, gpus = (
+        torch.get_num_threads(),
+        [torch.cuda.current_device()] if device == "cuda" else [],
+    )
+    with torch.random.fork_rng(gpus):
+        torch.default_generator.manual_seed(seed)
+        if gpus:
+            torch.cuda.manual_seed(seed)
         torch.set_num_threads(thread_count())
         try:
             yield

@@ -1,6 +1,6 @@
 """Run one ha-fit on Dask workers that SLURM starts: python jobqueue.py WORKERS [ha-fit's arguments]
 
-It needs `pip install dask-jobqueue cryptography`. The queue, time limit and network interface come
+It needs `pip install dask-jobqueue cryptography`. The queue and network interface come
 from ~/.config/dask/jobqueue.yaml. Only a holder of this run's TLS key can connect to its ports.
 """
 
@@ -19,6 +19,9 @@ credentials = {
     "DASK_DISTRIBUTED__COMM__TLS__CLIENT__CERT": keys.tls_client_cert,
     "DASK_DISTRIBUTED__COMM__TLS__CLIENT__KEY": keys.tls_client_key,
 }
+# A worker's replacement may wait in the queue, and ha-fit should wait for it.
+patience = {"DASK_DISTRIBUTED__SCHEDULER__NO_WORKERS_TIMEOUT": "6h"}
+retiring = ["--lifetime", "50m", "--lifetime-stagger", "5m"]
 with SLURMCluster(
     cores=1,
     memory="4GB",
@@ -26,9 +29,11 @@ with SLURMCluster(
     protocol="tls://",
     shared_temp_directory=".",
     scheduler_options={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-    worker_extra_args=["--no-dashboard", "--dashboard-address", "127.0.0.1:0"],
+    # Each worker retires before its job's time is up, and adapt queues another.
+    walltime="01:00:00",
+    worker_extra_args=[*retiring, "--no-dashboard", "--dashboard-address", "127.0.0.1:0"],
 ) as cluster:
-    cluster.scale(jobs=int(workers))
+    cluster.adapt(minimum_jobs=int(workers), maximum_jobs=int(workers))
     command = ["ha-fit", "--scheduler", cluster.scheduler_address, *arguments]
-    status = subprocess.call(command, env=os.environ | credentials)
+    status = subprocess.call(command, env=os.environ | credentials | patience)
 sys.exit(status)

@@ -10,6 +10,8 @@ import numpy as np
 _SMALL = 5_000_000
 # NumPy finds all eigenvectors and SciPy only those asked for, but SciPy holds up other threads.
 _LARGEST_DECOMPOSED_WHOLE = 1500
+# Up to here a matrix of rows x rows takes under 100 MB, and is quicker than iterating without it.
+_MOST_ROWS_SQUARED = 3000
 
 T = TypeVar("T")
 
@@ -171,7 +173,38 @@ def leading(matrix: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         from scipy.linalg import eigh
 
         values, vectors = eigh(matrix, subset_by_index=(max(size - count, 0), size - 1))
-    signs = np.sign(np.cos(np.arange(size)) @ vectors)
+    return _in_order(values, vectors)
+
+
+def leading_of_mean(
+    subjects: Sequence[Rows],
+    square: Callable[[Rows], np.ndarray],
+    root: Callable[[Rows], np.ndarray],
+    count: int,
+    spare: int = 0,
+) -> tuple[np.ndarray, np.ndarray]:
+    """`leading` of the subjects' mean `square`, which is `root @ root.T` and rows x rows.
+
+    With many rows that is never formed. Otherwise up to `spare` vectors come at little more cost.
+    """
+    size, width = len(subjects[0].values), subjects[0].values.shape[1]
+    if (
+        size <= _MOST_ROWS_SQUARED
+        or size < 2 * max(width, count)
+        or 6 * size < len(subjects) * width
+    ):
+        return leading(mean_of(map(square, subjects)), max(count, spare))
+    from scipy.sparse.linalg import LinearOperator, eigsh
+
+    roots = [root(rows).astype(np.float32) for rows in subjects]
+    mean = LinearOperator(
+        (size, size), lambda v: mean_of(r @ (v.astype(np.float32) @ r) for r in roots), dtype=float
+    )
+    return _in_order(*eigsh(mean, count, which="LA", v0=np.cos(np.arange(size)), tol=1e-6))
+
+
+def _in_order(values: np.ndarray, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    signs = np.sign(np.cos(np.arange(len(vectors))) @ vectors)
     return values[::-1], (vectors * np.where(signs == 0, 1, signs))[:, ::-1]
 
 

@@ -18,7 +18,7 @@ from hatools.parallel import chunks, for_each
 from hatools.scan import Alignment, Scan
 from hatools.space.layout import Grayordinates, Space, digest, some_columns
 from hatools.space.matching import ABSENT, Mismatch, describe_absent, locate, locate_all, matching
-from hatools.standardize import cache_blocks, zscore, zscored
+from hatools.standardize import cache_blocks, floor_of, zscore, zscored
 from hatools.transform import SubjectTransform, Transforms
 
 # Runs are mapped in pieces this long, so that the inputs of a tile stay in cache.
@@ -148,8 +148,8 @@ def _projected(
         if standardize:
             data, live = zscored(scan.load().T, columns)
         else:
-            data = scan.load().T[columns]
-            data[~(live := _has_data(data, scan))] = 0
+            data = (series := scan.load().T)[columns]
+            data[~(live := _has_data(data, scan, floor_of(series)))] = 0
         tally(DEAD_COLUMNS, int((~live).sum()), str(scan))
         for leg, restore in zip(legs, maps, strict=True):
             data = restore().back(data, end.size) if leg.reverse else restore().forward(data)
@@ -263,11 +263,11 @@ def _prepare(
     pieces = chunks(frames, ceil(frames / ceil(frames / _PIECE_FRAMES)))
     data = np.empty((len(pieces), len(columns), pieces[0].stop), np.float32)
     data[-1, :, pieces[-1].stop - pieces[-1].start :] = 0
-    live = columns != ABSENT
+    live, floor = columns != ABSENT, floor_of(series)
 
     def fill(part: slice) -> None:
         block = series[columns[part]]
-        live[part] &= zscore(block) if standardize else _has_data(block, scan)
+        live[part] &= zscore(block, floor) if standardize else _has_data(block, scan, floor)
         block[~live[part]] = 0
         for into, piece in zip(data, pieces, strict=True):
             into[part, : piece.stop - piece.start] = block[:, piece]
@@ -277,6 +277,6 @@ def _prepare(
     return data, live, (others, zscored(series, others)[0] if standardize else series[others])
 
 
-def _has_data(block: np.ndarray, scan: Scan) -> np.ndarray:
+def _has_data(block: np.ndarray, scan: Scan, floor: float) -> np.ndarray:
     low, high = block.min(axis=1), block.max(axis=1)
-    return np.isfinite(low) & np.isfinite(high) & ((high > low) | (scan.kind == "maps"))
+    return np.isfinite(low) & np.isfinite(high) & ((high > low + floor) | (scan.kind == "maps"))

@@ -7,9 +7,10 @@ import logging
 import os
 import threading
 import warnings
+from asyncio import CancelledError
 from collections import deque
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from math import ceil
 from pathlib import Path
 from typing import Any
@@ -17,11 +18,13 @@ from typing import Any
 from hatools import __version__
 from hatools.align.job import P, R, S, Task, Workers
 from hatools.align.scratch import Scratch
-from hatools.errors import HatoolsError
+from hatools.errors import HatoolsError, Interrupted
 from hatools.notices import log
 from hatools.parallel import set_threads
 
 _CONNECT_SECONDS = 15
+# Long enough for a worker to be restarted. Giving up loses nothing, since a fit resumes.
+_WORKERLESS_SECONDS, _POLL_SECONDS = 60, 2
 
 
 class _Cluster(Workers):
@@ -51,17 +54,36 @@ class _Cluster(Workers):
                 running.append(self._submit(_Sealed((task, scratch, part)).run, self.sent[1]))
                 # Enough to keep all busy, and few enough that the scheduler stays small.
                 while len(running) > 8 and len(running) > 4 * self.slots():
-                    yield from _items(running.popleft())
+                    yield from _items(self._finished(running.popleft()))
             while running:
-                yield from _items(running.popleft())
+                yield from _items(self._finished(running.popleft()))
         except KilledWorker as error:
-            raise HatoolsError(
+            raise Interrupted(
                 "several workers died with one task in hand. If they ran out of memory, give each "
                 "as much as --dry-run says. Then run the same command again."
             ) from error
         finally:
-            if running:
-                self.client.cancel(list(running))
+            if running and self.client.status == "running":
+                with suppress(OSError):
+                    self.client.cancel(list(running))
+
+    def _finished(self, future: Any) -> Any:
+        """Wait for a task, but not for ever if the workers are gone, as batch jobs go in time."""
+        from dask import config, utils
+
+        setting = config.get("distributed.scheduler.no-workers-timeout", None)
+        patience, alone = utils.parse_timedelta(setting or _WORKERLESS_SECONDS), 0
+        while not future.done():
+            with suppress(TimeoutError):
+                future.exception(_POLL_SECONDS)
+            if future.done() or self.client.nthreads():
+                alone = 0
+                continue
+            if not alone:
+                log.warning("no worker is left. Waiting %d s for another", patience)
+            if (alone := alone + _POLL_SECONDS) >= patience:
+                raise Interrupted("no worker is left. Start some, and run the same command again.")
+        return future
 
     def _submit(self, *call: Any) -> Any:
         with warnings.catch_warnings():
@@ -119,6 +141,8 @@ def cluster(scheduler: str) -> Iterator[Workers]:
     """The workers of a running scheduler, named by its address or its scheduler file."""
     try:
         from distributed import Client
+        from distributed.client import FutureCancelledError
+        from distributed.comm import CommClosedError
     except ImportError:
         raise HatoolsError(
             "--scheduler needs Dask: install hatools with its [cluster] extra."
@@ -132,13 +156,21 @@ def cluster(scheduler: str) -> Iterator[Workers]:
     except (OSError, ValueError, KeyError) as error:
         cause = str(error).partition("\n")[0]
         raise HatoolsError(f"--scheduler {scheduler}: cannot be reached ({cause}).") from None
+    # Dask would log a traceback for each connection that it loses. The error below says it once.
+    for name in ("distributed", "distributed.client"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)
     with client:
-        if not client.nthreads():
-            log.info("waiting for a worker to join %s", scheduler)
-            client.wait_for_workers(1)
         try:
+            if not client.nthreads():
+                log.info("waiting for a worker to join %s", scheduler)
+                client.wait_for_workers(1)
             yield _Cluster(client)
-        except Exception as error:
-            if isinstance(error, HatoolsError) or client.status == "running":
+        except (Exception, CancelledError) as error:
+            # The client may not have noticed yet.
+            lost = isinstance(error, CommClosedError | CancelledError | FutureCancelledError)
+            if isinstance(error, HatoolsError) or (client.status == "running" and not lost):
                 raise
-            raise ConnectionError(f"--scheduler {scheduler}: the connection was lost.") from error
+            raise Interrupted(
+                f"--scheduler {scheduler}: the connection was lost. Start the scheduler, and run "
+                "the same command again."
+            ) from error

@@ -14,7 +14,7 @@ from hatools.notices import DEAD_COLUMNS, tally
 from hatools.parallel import chunks, for_each
 from hatools.scan import Scan
 from hatools.space.matching import locate_all
-from hatools.standardize import cache_blocks, shift_and_scale, zscore, zscored
+from hatools.standardize import cache_blocks, floor_of, shift_and_scale, zscore, zscored
 from hatools.transform import Arrays, FitSettings, Plan
 
 # Enough rows that repacking the targets for each product costs little.
@@ -58,12 +58,12 @@ class Profiles:
         if self.target_products is not None:
             self.target_products += means @ means.T
         targets = np.ascontiguousarray(means.T)
-        live = np.empty(len(columns), bool)
+        live, floor = np.empty(len(columns), bool), floor_of(series)
 
         def correlate(part: slice) -> None:
             block = series[columns[part]]
             # The targets have no mean, so an offset in a series does not reach the products.
-            scale = shift_and_scale(block)
+            scale = shift_and_scale(block, floor)
             products = block @ targets
             products *= scale[:, None]
             self.products[part] += products

@@ -257,6 +257,16 @@ def _refine_targets(
     return refined, template, [key, *(member.key for member in members)]
 
 
+def _finite_map(outcome: Outcome, member: Member) -> Arrays:
+    arrays = outcome.map_of(member)
+    if not all(np.isfinite(array).all() for array in arrays.values()):
+        raise HatoolsError(
+            f"the fit broke down: the map of subject {member.subject} has values that are not "
+            "finite. Look for extreme values in the training runs, or raise any --penalty."
+        )
+    return arrays
+
+
 def _subjects(
     members: Sequence[Member], outcome: Outcome, identity: str, built_by: Sequence[str]
 ) -> tuple[SubjectTransform, ...]:
@@ -267,7 +277,7 @@ def _subjects(
             identity=digest(identity, subject_key(member.subject), member.training, member.sample),
             training=member.training,
             in_template=subject_key(member.subject) in included,
-            load=partial(outcome.map_of, member),
+            load=partial(_finite_map, outcome, member),
             space=member.space,
         )
         for member in members

@@ -7,6 +7,7 @@ import numpy as np
 from hatools.align.algebra import Rows, gram
 from hatools.align.template import GroupSum
 from hatools.errors import HatoolsError
+from hatools.resources import require_memory
 from hatools.transform import Plan
 
 
@@ -35,7 +36,10 @@ def _summary(rows: Rows) -> np.ndarray:
 
 
 def row_similarity(rows: Rows) -> np.ndarray:
-    return gram(_summary(rows)) / rows.width
+    values = _summary(rows)
+    job = f"--select-features, which compares each of {len(values):,} frames with every other,"
+    require_memory(30 * len(values) ** 2, job, "Select on fewer --frames.")
+    return gram(values) / rows.width
 
 
 def most_shared(

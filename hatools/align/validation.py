@@ -17,7 +17,7 @@ from hatools.align.job import Job, Task
 from hatools.align.methods.base import Method
 from hatools.labels import UNLABELLED
 from hatools.notices import log
-from hatools.segments import segment_scores
+from hatools.segments import Scores, segment_scores
 from hatools.standardize import zscored
 from hatools.traits import Row
 from hatools.transform import FitSettings
@@ -26,6 +26,8 @@ T = TypeVar("T")
 
 FOLDS = 4
 _SUBJECTS = 10
+# Two HCP runs. Scoring costs the square of this, and some methods the cube.
+_MOST_ROWS = 2400
 _WINDOW = 6
 _MARGIN_WEIGHT = 0.01
 
@@ -46,6 +48,11 @@ def window_for(rows: int, settings: FitSettings) -> int:
 def blocks(rows: int, window: int, folds: int = FOLDS) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Rows to fit and rows to score, with a gap between them. The last block comes first."""
     everything = np.arange(rows)
+    if rows > _MOST_ROWS:
+        # Four stretches, from all through the training data.
+        everything = np.concatenate(
+            [x[: _MOST_ROWS // FOLDS] for x in np.array_split(everything, FOLDS)]
+        )
     for held in np.array_split(everything, FOLDS)[::-1][:folds]:
         yield everything[(everything <= held[0] - window) | (everything >= held[-1] + window)], held
 
@@ -55,15 +62,19 @@ def separation(aligned: Sequence[np.ndarray], window: int) -> float:
     aligned = [zscored(values)[0] for values in aligned]
     total, margins = sum(aligned), []
     for own in aligned:
-        scores, rivals = segment_scores(own, total - own, np.arange(own.shape[1]), window)
-        counts = np.maximum(rivals.sum(axis=1), 1)
-        among = scores * rivals
-        mean = among.sum(axis=1) / counts
-        variance = (np.vecdot(among, among) / counts - mean**2).mean()
-        margin = (scores.diagonal() - mean).mean() / np.sqrt(max(variance, 1e-30))
-        ranks = 1 + np.count_nonzero((scores >= scores.diagonal()[:, None]) & rivals, axis=1)
+        parts = segment_scores(own, total - own, np.arange(own.shape[1]), window)
+        ranks, excess, variance = np.hstack(list(map(_standing, parts)))
+        margin = excess.mean() / np.sqrt(max(variance.mean(), 1e-30))
         margins.append((1 / ranks).mean() + _MARGIN_WEIGHT * margin)
     return float(np.mean(margins))
+
+
+def _standing(scores: Scores) -> np.ndarray:
+    """For each window: its match's rank and excess over the rivals' mean, and their variance."""
+    counts, among = np.maximum(scores.rivals.sum(axis=1), 1), scores.each * scores.rivals
+    mean = among.sum(axis=1) / counts
+    ranks = 1 + np.count_nonzero((scores.each >= scores.own[:, None]) & scores.rivals, axis=1)
+    return np.array([ranks, scores.own - mean, np.vecdot(among, among) / counts - mean**2])
 
 
 def class_separation(fitted: Sequence[Rows], held: Sequence[Rows]) -> float:

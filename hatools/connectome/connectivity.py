@@ -10,7 +10,7 @@ from hatools.errors import HatoolsError, UsageError, require_choice
 from hatools.notices import tally
 from hatools.resources import size_text
 from hatools.scan import Scan
-from hatools.standardize import centre
+from hatools.standardize import centre, floor_of
 
 KINDS = ("correlation", "partial", "covariance")
 MOST_COLUMNS = 20_000
@@ -65,7 +65,7 @@ def to_fisher_z(r: np.ndarray) -> np.ndarray:
 def _connectome(scan: Scan, kind: str, fisher_z: bool) -> np.ndarray:
     series = np.array(scan.load().T, float, order="C")
     frames = series.shape[1]
-    scale = centre(series)
+    scale = centre(series, floor_of(series))
     live = scale > 0
     if not live.any():
         raise HatoolsError(

@@ -12,7 +12,7 @@ from hatools.parallel import for_each
 from hatools.scan import Scan
 from hatools.space.atlas import Assignment, Atlas, assign
 from hatools.space.matching import matching
-from hatools.standardize import cache_blocks, shift, shift_and_scale
+from hatools.standardize import cache_blocks, floor_of, shift_and_scale
 
 Averaging = Literal["series", "zscore", "maps"]
 
@@ -51,12 +51,12 @@ def region_means(
     series: np.ndarray, regions: Sequence[np.ndarray], averaging: Averaging
 ) -> tuple[np.ndarray, np.ndarray]:
     """Means, regions x frames, over the live rows of `series`, and how many those were."""
-    frames = series.shape[1]
+    frames, floor = series.shape[1], floor_of(series)
     sums, counts = np.zeros((len(regions), frames)), np.zeros(len(regions), int)
 
     def add_up(region: int) -> None:
         for part in cache_blocks(len(regions[region]), frames):
-            total, count = _sum_live(series[regions[region][part]], averaging)
+            total, count = _sum_live(series[regions[region][part]], averaging, floor)
             sums[region] += total
             counts[region] += count
 
@@ -64,18 +64,14 @@ def region_means(
     return (sums / np.maximum(counts, 1)[:, None]).astype(np.float32), counts
 
 
-def _sum_live(block: np.ndarray, averaging: Averaging) -> tuple[np.ndarray, int]:
+def _sum_live(block: np.ndarray, averaging: Averaging, floor: float) -> tuple[np.ndarray, int]:
     if averaging == "zscore":
-        scale = shift_and_scale(block)
+        scale = shift_and_scale(block, floor)
         total = scale @ block
         return total - total.mean(), int(np.count_nonzero(scale))
-    if averaging == "maps":
+    if averaging == "maps" or block.shape[1] == 1:
         live = np.isfinite(block).all(axis=1)
         return block[live].sum(axis=0, dtype=float), int(live.sum())
-    baseline = shift(block)
-    with np.errstate(invalid="ignore", over="ignore"):
-        power = np.vecdot(block, block)
-    live = np.isfinite(power) & ((power > 0) | (block.shape[1] == 1))
-    if not live.all():
-        block, baseline = block[live], baseline[live]
-    return np.ones(len(block), np.float32) @ block + baseline.sum(dtype=float), len(block)
+    baseline = block[:, block.shape[1] // 2].copy()
+    live = shift_and_scale(block, floor) > 0
+    return live.astype(np.float32) @ block + baseline[live].sum(dtype=float), int(live.sum())

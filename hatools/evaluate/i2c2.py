@@ -62,7 +62,8 @@ class Cohort:
         self.values = edges.values.astype(float, copy=False) if edges.is_small else edges.values
         self.missing = ~edges.complete()
         runs, by_subject = edges.runs, edges.rows_by_subject()
-        self.run_of = run_of = np.array([runs.index(scan.visit) for scan in edges.scans])
+        self.place_of = {run: place for place, run in enumerate(runs)}
+        self.run_of = run_of = np.array([self.place_of[scan.visit] for scan in edges.scans])
         self.slots = np.full((len(by_subject), len(runs)), ABSENT)
         """Each subject's scan of each run."""
         for slots, rows in zip(self.slots, by_subject.values(), strict=True):
@@ -107,6 +108,8 @@ class Cohort:
                 )
                 for part in chunks(edges, stride * max(_BLOCK_VALUES // scans, _SAMPLED_EDGES))
             )
+            if scans > _LARGE_COHORT:
+                blocks = (block.astype(np.float32, copy=False) for block in blocks)
             products = reduce(iadd, (block @ block.T for block in blocks))
             lengths = np.sqrt(products.diagonal())
             lengths[lengths == 0] = 1
@@ -115,13 +118,21 @@ class Cohort:
             self._cosines[stride] = products
         return self._cosines[stride]
 
+    def directions(self, stride: int) -> np.ndarray:
+        """The unit vectors whose products those are, and a last row of zeros for `ABSENT`."""
+        scans = self._centred(
+            np.arange(len(self.values)), slice(None, None, stride), self.run_means
+        )
+        scans /= np.maximum(np.linalg.norm(scans, axis=1, keepdims=True), 1e-30)
+        return np.pad(scans.astype(np.float32), ((0, 1), (0, 0)))
+
 
 class Comparison:
     """The scans of some runs."""
 
     def __init__(self, cohort: Cohort, runs: Sequence[str]) -> None:
         self.cohort, self.runs, self.estimator = cohort, runs, cohort.estimator
-        self.columns = np.array([cohort.edges.runs.index(run) for run in runs])
+        self.columns = np.array([cohort.place_of[run] for run in runs])
         self.members = np.flatnonzero((cohort.slots[:, self.columns] != ABSENT).any(axis=1))
         self.slots = cohort.slots[np.ix_(self.members, self.columns)]
         self.counts = (self.slots != ABSENT).sum(axis=1)
@@ -180,15 +191,18 @@ class Comparison:
 
     def _permute(self, stride: int, resampling: Resampling) -> tuple[float, np.ndarray]:
         """The sum of cosines within subjects, for the data and for each permutation."""
-        cosines, rng, present = (
-            self.cohort.cosines(stride),
-            resampling.generator(),
-            self.slots != ABSENT,
-        )
+        rng, present = resampling.generator(), self.slots != ABSENT
+        scans, edges = self.cohort.values[:, ::stride].shape
+        # A matrix of all cosines would then dwarf the edges.
+        few_edges = scans > max(_LARGE_COHORT, 10 * edges)
+        directions = self.cohort.directions(stride) if few_edges else None
         weights = np.ones(len(self.counts)) if self.estimator.symmetric else 1 / self.counts
 
         def score(slots: Sequence[np.ndarray]) -> np.ndarray:
-            total = np.zeros(1)
+            if directions is not None:
+                sums = reduce(np.add, (directions.take(rows, axis=0) for rows in slots))
+                return np.atleast_1d(np.vecdot(sums, sums) @ weights)
+            total, cosines = np.zeros(1), self.cohort.cosines(stride)
             for a, b in combinations(range(len(slots)), 2):
                 pairs = cosines.take(slots[a] * len(cosines) + slots[b], mode="wrap")
                 total = total + pairs @ (weights * present[:, a] * present[:, b])
@@ -204,7 +218,10 @@ class Comparison:
 
         null = [
             score([shuffled(run, part.stop - part.start) for run in range(len(self.runs))])
-            for part in chunks(resampling.permutations, 1_000_000 // self.slots.size)
+            for part in chunks(
+                resampling.permutations,
+                1_000_000 // (self.slots.size * (edges if few_edges else 1)),
+            )
         ]
         return float(score(list(self.slots.T))[0]), np.concatenate(null)
 
@@ -231,6 +248,11 @@ def choose_runs(edges: Edges, selections: Sequence[Sequence[str]]) -> list[list[
 def comparisons(
     edges: Edges, selections: Sequence[Sequence[str]], estimator: Estimator
 ) -> list[Comparison]:
+    if len(subjects := edges.rows_by_subject()) < 2:
+        raise HatoolsError(
+            f"I2C2 needs two or more subjects, and all scans were taken for '{listing(subjects)}'. "
+            "See the names with ha-info."
+        )
     rows = choose_runs(edges, selections)
     cohort = Cohort(edges.of_runs({run for row in rows for run in row}), estimator)
     found = [Comparison(cohort, runs) for runs in rows]

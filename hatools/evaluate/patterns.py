@@ -116,8 +116,11 @@ def _joined(kept: Sequence[_Run], seen: Sequence[Scan]) -> Patterns:
         log.warning("subject %s has no labelled held-out frames, and is left out", subject)
     place = {subject: number for number, subject in enumerate(by_subject)}
     names, sizes = np.concatenate([run.names for run in kept]), [len(run.names) for run in kept]
+    values = np.concatenate([run.values for run in kept])
+    # No classifier minds the unit, but float32 products of very large or small values overflow.
+    values = np.ldexp(values, -np.frexp(max(values.max(), -values.min()))[1], out=values)
     return Patterns(
-        np.concatenate([run.values for run in kept]),
+        values,
         seen[0].space,
         list(by_subject),
         list(by_subject.values()),

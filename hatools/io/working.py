@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from hatools.align.scratch import Scratch
-from hatools.errors import HatoolsError
+from hatools.errors import HatoolsError, Interrupted
 from hatools.io.atomic import writing
 from hatools.notices import log
 
@@ -43,7 +43,9 @@ def working_folder(output: Path, parent: Path | None) -> Iterator[Scratch]:
                     yield scratch
                 keep = False
             except BaseException as error:
-                stopped = not isinstance(error, HatoolsError | OSError)
+                stopped = isinstance(error, Interrupted) or not isinstance(
+                    error, HatoolsError | OSError
+                )
                 keep = keep or stopped or time.monotonic() - start > _WORTH_KEEPING_SECONDS
                 raise
             finally:

@@ -110,7 +110,7 @@ class Vgg16(Model):
             "width": np.array([self.training.width]),
         }
         images = _Images(self.cohort, part)
-        with seeded(self.seed):
+        with seeded(self.seed, choose_device(self.training.device).name):
             model = _network(part, self.cohort, self.training)
             network.train(
                 model,

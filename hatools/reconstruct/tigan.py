@@ -137,7 +137,7 @@ def tigan(
     def error() -> float:
         return float((network.draw(network.code(held_sequences)) - held_images).square().mean())
 
-    with seeded(seed):
+    with seeded(seed, device):
         network = _Tigan(axes.shape[1], images.mean(0).cpu()).to(device)
         optimizer = torch.optim.AdamW(network.parameters(), _RATE, (0.5, 0.999), fused=True)
         train(network, optimizer, losses, error, progress(range(epochs), "Epochs"), _PATIENCE)

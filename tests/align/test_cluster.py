@@ -6,6 +6,7 @@ import os
 import signal
 import subprocess
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -139,21 +140,26 @@ def test_two_fits_do_not_share_a_folder():
 
 @pytest.fixture(scope="module")
 def dask(tmp_path_factory):
-    """A scheduler and two worker processes on loopback, whose working folder is not the user's."""
-    folder = tmp_path_factory.mktemp("dask")
+    with dask_cluster(tmp_path_factory.mktemp("dask"), 2) as (file, _, workers):
+        yield file, workers
+
+
+@contextmanager
+def dask_cluster(folder, workers):
+    """A scheduler and worker processes on loopback, whose working folder is not the user's."""
     options = f"--scheduler-file {folder}/s.json --host 127.0.0.1 --no-dashboard --dashboard-address 127.0.0.1:0"
     quiet = {"cwd": folder, "stderr": subprocess.DEVNULL}
     processes = [start(f"dask scheduler {options} --port 0", **quiet)]
     try:
         processes += [
             start(f"dask worker {options} --nthreads 1 --no-nanny --local-directory .", **quiet)
-            for _ in range(2)
+            for _ in range(workers)
         ]
         from distributed import Client
 
         with Client(scheduler_file=f"{folder}/s.json", timeout=60) as client:
-            client.wait_for_workers(2, timeout=60)
-        yield folder / "s.json", processes[1:]
+            client.wait_for_workers(workers, timeout=60)
+        yield folder / "s.json", processes[0], processes[1:]
     finally:
         for process in processes:
             process.kill()
@@ -193,6 +199,22 @@ def test_killing_a_worker_mid_pass_loses_nothing(dask):
     assert process.wait(90) == 0
     assert_same("local.h5", "x.h5", 2e-3)
     fails(f"{FIT} *.nii --scheduler no.json -o y.h5", "no.json")
+
+
+@pytest.mark.parametrize(
+    ("lost", "reason"), [("worker", "no worker is left"), ("scheduler", "connection was lost")]
+)
+def test_a_fit_that_loses_its_cluster_says_so_and_resumes(tmp_path_factory, lost, reason):
+    save_movie(patch(600), 12)
+    line = f"{FIT} --passes 6 *.nii -o x.h5"
+    with dask_cluster(tmp_path_factory.mktemp("dask"), 1) as (file, scheduler, workers):
+        patience = "env DASK_DISTRIBUTED__SCHEDULER__NO_WORKERS_TIMEOUT=3s"
+        process = start(f"{patience} {line} --scheduler {file}", stderr=subprocess.PIPE, text=True)
+        wait_for(lambda: list(Path("x.h5.partial").glob("*map-1-*.arrays")))
+        (scheduler if lost == "scheduler" else workers[0]).kill()
+        message = process.communicate(timeout=90)[1]
+    assert process.returncode == 1 and reason in message and "Traceback" not in message, message
+    assert "resuming" in run(line).stderr
 
 
 # Stands in for SLURM: runs each task of a job at once.

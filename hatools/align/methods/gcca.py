@@ -1,10 +1,11 @@
 """Generalised canonical correlation analysis: the responses that every subject can best predict."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
-from hatools.align.algebra import Rows, leading, mean_of
+from hatools.align.algebra import Rows, leading_of_mean
 from hatools.align.methods.base import Components
 from hatools.transform import Arrays, FitSettings
 
@@ -22,8 +23,9 @@ class GeneralisedCca(Components):
         """The share of each response that subjects explain, and those responses, orthonormal."""
         if penalty not in self.solved or len(self.solved[penalty][0]) < count:
             # Validation will ask for other counts, and more vectors cost little more.
-            hats = mean_of(rows.hat(penalty) for rows in self.subjects)
-            self.solved[penalty] = leading(hats, max(count, *self.components))
+            hat, root = (partial(part, penalty=penalty) for part in (Rows.hat, Rows.smoother))
+            spare = max(self.components)
+            self.solved[penalty] = leading_of_mean(self.subjects, hat, root, count, spare)
         explained, responses = self.solved[penalty]
         return explained[:count], responses[:, :count]
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hatools.align.algebra import Rows, consensus, gram, leading, mean_of
+from hatools.align.algebra import Rows, consensus, gram, leading_of_mean, mean_of
 from hatools.align.methods.base import Components
 from hatools.transform import Arrays, FitSettings
 
@@ -11,8 +11,13 @@ class JointSvd(Components):
     passes = 5
 
     def build(self, settings: FitSettings) -> Arrays:
-        products = len(self.subjects) * mean_of(gram(rows.values) for rows in self.subjects)
-        squares, vectors = leading(products, settings.components or 1)
+        means, vectors = leading_of_mean(
+            self.subjects,
+            lambda rows: gram(rows.values),
+            lambda rows: rows.values,
+            settings.components or 1,
+        )
+        squares = len(self.subjects) * means
         # `X' basis` is a subject's block of the right singular vectors.
         basis = vectors / np.sqrt(np.maximum(squares, 1e-12 * squares[0] + 1e-30))
         scores = [Rows.of(rows.values @ _block(rows, basis)) for rows in self.subjects]

@@ -124,7 +124,7 @@ def train_group(subjects: Sequence[Rows], settings: FitSettings, device: str) ->
     encoder = rng.normal(0, 0.5 / np.sqrt(len(_OFFSETS)), (filters, len(_OFFSETS)))
     bias = np.full(filters, np.arctanh(2 * _SPARSITY - 1))
     start = {"encoder": encoder, "bias": bias, "decoder": 0 * encoder, "mixing": np.eye(filters)}
-    with seeded(settings.seed):
+    with seeded(settings.seed, device):
         start = {name: value.astype(np.float32) for name, value in start.items()}
         network = _Autoencoders(len(subjects), start, device)
 
@@ -148,7 +148,7 @@ def train_group(subjects: Sequence[Rows], settings: FitSettings, device: str) ->
 def train_subject(rows: Rows, template: Arrays, settings: FitSettings, device: str) -> Arrays:
     """Fit one subject's filters to the group's feature maps, which stay as they are."""
     voxels, kept = np.asarray(rows.points), template["frames"]
-    with seeded(settings.seed):
+    with seeded(settings.seed, device):
         network = _Autoencoders(1, template, device)
         network.weights["mixing"].requires_grad_(False)
         group = torch.tensor(template["maps"], device=device)

@@ -78,7 +78,7 @@ def agreeing_responses(
     start = scale * GeneralisedCca(parts).canonical(settings.penalty, count)[1]
     linear = [_linear_fit(*pair, start, settings) for pair in zip(subjects, parts, strict=True)]
 
-    with seeded(settings.seed):
+    with seeded(settings.seed, device):
         networks = _Networks(inputs, np.stack(linear), device)
 
         def canonical() -> tuple[torch.Tensor, torch.Tensor]:
@@ -119,7 +119,7 @@ def fitted_to(
     fitted, watched = _split(len(target))
     scale = float(target.std()) or 1.0
     linear = _linear_fit(rows, rows.part(fitted), target[fitted] / scale, settings)
-    with seeded(settings.seed):
+    with seeded(settings.seed, device):
         network = _Networks([inputs], linear[None], device)
         wanted = network.tensor(target / scale)
 
