@@ -97,6 +97,13 @@ def zscore(data):
     return (data - data.mean(axis=0)) / data.std(axis=0)
 
 
+def detrended(data):
+    """As decoding prepares a run of frames x columns."""
+    times = np.linspace(-1, 1, len(data))
+    terms = np.vander(times, 1 + min(len(data) // 40, 2))
+    return zscore(data - terms @ np.linalg.lstsq(terms, np.asarray(data, float))[0])
+
+
 def surface(side="L"):
     name = {"L": "CORTEX_LEFT", "R": "CORTEX_RIGHT"}[side]
     return nib.load(hcp.surface_file(name)).agg_data(("pointset", "triangle"))

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import fails, patch, run, save_movie, save_series
+from support import block, fails, patch, run, save_movie, save_series
 
 from hatools import api
 from hatools.evaluate.edges import gather_edges
@@ -69,3 +69,10 @@ def test_a_step_of_the_first_release_becomes_data():
     step = migrated("ha-clean --confounds 'my dir/{run}.tsv' --columns a,b --max-fd 0.5", "0.1.0")
     assert step.options == {"confounds": "{run}.tsv", "columns": ["a,b"], "max_fd": 0.5}
     assert migrated("ha-apply x.h5 --no-zscore", "").options == {"zscore": False}
+
+
+def test_correlations_of_columns_are_compared_whether_z_scored_or_not():
+    save_movie(block())
+    run("ha-fit --train run-1 s*.nii -o x.h5; ha-connectome s*.nii -o before.h5")
+    run("ha-apply x.h5 s*.nii | ha-connectome -o after.h5; ha-report before.h5 after.h5 -o r.html")
+    assert "I2C2" in Path("r.html").read_text()

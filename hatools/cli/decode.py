@@ -96,7 +96,8 @@ def main(target: str | None) -> None:
 
     Each subject is left out in turn, and so is the time: a frame is classified from the other
     subjects' other runs or, with one run, from its other quarters. So a class must occur at two or
-    more times. Frames that a transform was fitted on are not used, and each run is z-scored. auc is
+    more times. Frames that a transform was fitted on are not used, and each run is detrended and
+    z-scored. auc is
     the mean over classes, each against the rest. chance is the share of the commonest class.
     template says whether the subject helped to build the template: in, out, or none if the data
     are unaligned. The table is always for all columns as they come; --method changes the map alone.

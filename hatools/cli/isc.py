@@ -60,7 +60,7 @@ def main(features: str, window: int, by_subject: bool, force: bool) -> None:
     Even noise correlates with a mean that it is part of, so a patch's profiles leave out the
     targets that reach into it.
 
-    Even rest agrees in its drift, its first frames and any frames that were filled with zeros. A
+    Even rest agrees in its drift, its transients and any frames that were filled with zeros. A
     run is refused if those give most of the agreement.
 
     template says whether the scored subjects helped to build the template: in, out, or none if

@@ -15,8 +15,16 @@ _FRAMES_A_TERM, _DEGREE = 40, 3
 _SURE, _MOST = 4.0, 0.7
 # Two or three subjects never make it sure, so it is also enough that it gives a correlation of this.
 _LARGE = 0.2
+# A frame with this many times the usual power is a transient.
+_TRANSIENT = 4
 # This many frames estimate a spread to a few percent.
 _SAMPLE = 64
+
+
+def trends(numbers: np.ndarray, most: int = _DEGREE) -> np.ndarray:
+    """Frames x the terms of a drift, the constant among them. `numbers` are the frames' places."""
+    degree = min(len(numbers) // _FRAMES_A_TERM, most)
+    return np.vander(np.interp(numbers, numbers[[0, -1]], (-1, 1)), degree + 1)
 
 
 class SharedDrift:
@@ -25,8 +33,7 @@ class SharedDrift:
     def __init__(self, numbers: np.ndarray) -> None:
         """`numbers` are the frames' places in their run."""
         self.odd = np.arange(len(numbers)) < tested_frames(len(numbers))[0].start
-        degree = min(len(numbers) // _FRAMES_A_TERM, _DEGREE)
-        self.trends = np.vander(np.interp(numbers, numbers[[0, -1]], (-1, 1)), degree + 1)
+        self.trends = trends(numbers)
         self.total, self.part = np.zeros((2, 1, 1), np.float32)
         self.whole = self.drift = self.variance = self.perfect = 0.0
         self.subjects = 0
@@ -35,8 +42,9 @@ class SharedDrift:
         """Compare a subject with the sum of those before."""
         own = sampled(responses)
         if not self.subjects:
-            # Frames that everyone has filled, the first subject has.
-            self.odd |= filled_frames(own)
+            # Frames that everyone has filled, or transients where runs were joined, the first has.
+            power = np.square(own).sum(axis=0)
+            self.odd |= filled_frames(own) | (power > _TRANSIENT * np.median(power))
             self.trends = np.linalg.qr(self.trends[~self.odd])[0].astype(np.float32)
         part = np.hstack([own[:, self.odd], own[:, ~self.odd] @ self.trends])
         if self.subjects:

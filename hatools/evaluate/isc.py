@@ -185,8 +185,8 @@ def _responses(scans: Sequence[Scan], space: Space, window: int, force: bool) ->
     found = _score(scans, space, features, match)
     if drift.dominates and not force:
         raise HatoolsError(
-            f"{listing(scans, 2)}: most of what these subjects share is slow drift, their first "
-            "frames or frames filled with zeros, which rest has too. Take those out with ha-clean "
+            f"{listing(scans, 2)}: most of what these subjects share is slow drift, "
+            "transients or frames filled with zeros, which rest has too. Take those out with ha-clean "
             "(--confounds, --censor) or --frames, use --features connectivity for rest, or "
             "--force if that is the response."
         )

@@ -12,7 +12,7 @@ from hatools.evaluate.i2c2 import Estimator, comparisons, held_out
 from hatools.evaluate.processing import require_same_processing
 from hatools.evaluate.resampling import jackknife_margin
 from hatools.names import run_key, subject_key
-from hatools.space.layout import column_names
+from hatools.space.layout import Grayordinates, column_names
 from hatools.standardize import zscore
 
 
@@ -48,10 +48,13 @@ def require_comparable(names: tuple[str, str], reference: Edges, other: Edges) -
                 raise HatoolsError(
                     f"{both} were parcellated differently. Make a report for each atlas."
                 )
-            if ours.zscored != theirs.zscored:
+            # Only a mean of columns, or a covariance, depends on their scale.
+            scale_free = isinstance(ours.space, Grayordinates) and ours.measure != "covariance"
+            if ours.zscored != theirs.zscored and not scale_free:
                 raise HatoolsError(
                     f"{both} were scaled differently: only one was z-scored before it was "
-                    "parcellated. Make unaligned sets with ha-parcellate --zscore."
+                    "parcellated. Make unaligned sets with ha-parcellate --zscore or, if nothing "
+                    "was parcellated, aligned ones with ha-apply --no-zscore."
                 )
             if None not in (ours.measure, theirs.measure) and ours.measure != theirs.measure:
                 raise HatoolsError(f"{both} hold {ours.measure} and {theirs.measure}.")

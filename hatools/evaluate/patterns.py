@@ -8,6 +8,7 @@ import numpy as np
 
 from hatools.errors import HatoolsError
 from hatools.evaluate.design import require_one_space, untrained_frames
+from hatools.evaluate.drift import trends
 from hatools.labels import Labeller, classes_in, numbered
 from hatools.names import run_key
 from hatools.notices import log, progress
@@ -16,6 +17,9 @@ from hatools.scan import Scan
 from hatools.space.layout import Space
 from hatools.space.matching import locate_all, matching
 from hatools.standardize import zscored
+
+# More terms would take much of the signal of a run that shows each class once.
+_DRIFT_DEGREE = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +56,7 @@ def gather_patterns(
 ) -> Patterns:
     """The labelled frames, or all if there is no labeller, that no transform was fitted on.
 
-    With `zscore`, each run is z-scored over all its held-out frames. Dead columns are zeros.
+    With `zscore`, each run is detrended and z-scored over all its held-out frames. Dead columns are zeros.
     """
     if isinstance(scans, list):
         require_one_space(scans)
@@ -76,7 +80,7 @@ def gather_patterns(
         parts = np.zeros(len(fresh)) if labels is None or labels.runs is None else labels.runs
         for part in np.unique(parts[fresh]) if zscore and scan.kind == "series" else ():
             own = np.flatnonzero(fresh & (parts == part))
-            values[:, own] = zscored(values.take(own, axis=1))[0]
+            values[:, own] = _detrended(values.take(own, axis=1), scan.frames.numbers[own])
         values[~np.isfinite(values).all(axis=1)] = 0
         numbers = scan.frames.numbers
         for part in np.unique(parts[chosen]):
@@ -89,6 +93,16 @@ def gather_patterns(
     if trained:
         log.info("leaving out %d frames that a transform was fitted on", trained)
     return _joined(sorted(kept, key=lambda run: run.scan.sort_key), seen)
+
+
+def _detrended(series: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+    """Scanners drift alike in everyone, which would tell a run's early blocks from its late ones."""
+    series, terms = zscored(series)[0], trends(numbers, _DRIFT_DEGREE)
+    if terms.shape[1] == 1:
+        return series
+    basis = np.linalg.qr(terms)[0].astype(np.float32)
+    series -= series @ basis @ basis.T
+    return zscored(series)[0]
 
 
 def _run_names(kept: Sequence[_Run]) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import confusion_matrix, roc_auc_score
 from sklearn.svm import NuSVC
-from support import block, fails, load, run, save, save_atlas, save_task, table, zscore
+from support import block, detrended, fails, load, run, save, save_atlas, save_task, table
 
 from hatools import api
 from hatools.io.labels import EventFiles, LabelTable
@@ -24,7 +24,7 @@ def save_matched(classes=3, subjects=4):
     for subject, values in enumerate(data):
         save(f"s{subject}_1.dtseries.nii", values, BRAIN, step=2)
     Path("labels.tsv").write_text("label\n" + "".join(f"c{label}\n" for label in labels))
-    return np.array([zscore(values) for values in data]), labels
+    return np.array([detrended(values) for values in data]), labels
 
 
 @pytest.mark.parametrize("classes", [2, 3])

@@ -81,3 +81,13 @@ def test_the_library_checks_its_arguments():
             api.isc(scans, window=window)
     with pytest.raises(UsageError, match="permutations"):
         Resampling(-1)
+
+
+@pytest.mark.parametrize("frames", [[88, 89], [174, 175]])
+def test_a_shared_transient_anywhere_in_rest_is_refused(frames):
+    rng = np.random.default_rng(0)
+    rest = rng.standard_normal((8, 176, 100))
+    rest[:, frames] += np.outer([4, 2], 1 + rng.random(100))
+    for subject, values in enumerate(rest):
+        np.save(f"s{subject}_rest.npy", values)
+    fails("ha-isc s*.npy", "--censor")

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 from sklearn.svm import NuSVC
-from support import block, fails, load, run, save, table, zscore
+from support import block, detrended, fails, load, run, save, table
 
 from hatools import api
 from hatools.scan import Frames
@@ -74,10 +74,10 @@ def test_a_run_is_held_out_as_scikit_learn_would():
         scores = [
             NuSVC(kernel="linear")
             .fit(
-                np.vstack([zscore(x) for x in np.delete(data[a], subject, 0)]),
+                np.vstack([detrended(x) for x in np.delete(data[a], subject, 0)]),
                 np.tile(labels[a], 3),
             )
-            .score(zscore(data[b][subject]), labels[b])
+            .score(detrended(data[b][subject]), labels[b])
             for a, b in ((0, 1), (1, 0))
         ]
         assert row["accuracy"] == pytest.approx(np.mean(scores))
@@ -108,7 +108,7 @@ def test_a_class_that_comes_once_needs_a_second_run_or_another_order():
     assert table("ha-decode --labels labels.tsv *.npy")[-1]["accuracy"] > 0.9
     # Independent patterns that are merely sorted by class.
     patterns = film(rng, 48, smoothness=0) + means[labels]
-    assert api.decode(scans_of(patterns), "labels.tsv")[-1]["accuracy"] > 0.9
+    assert api.decode(scans_of(patterns), "labels.tsv")[-1]["accuracy"] > 0.7
     orders = np.array([np.roll(labels, 12 * n) for n in range(4)])
     rows = "".join(f"s{n}\tc{label}\n" for n, own in enumerate(orders) for label in own)
     Path("labels.tsv").write_text(f"subject\tlabel\n{rows}")
@@ -132,3 +132,15 @@ def test_random_labels_on_real_aligned_data(
         write_labels(blocks(rng, count, length, classes))
         found.append(api.decode(api.read("a.h5"), "labels.tsv", classifier)[-1]["accuracy"])
     assert np.mean(found) == pytest.approx(1 / classes, abs=0.025)
+
+
+def test_shared_drift_does_not_tell_early_blocks_from_late_ones():
+    rng = np.random.default_rng(0)
+    drift = np.outer(np.linspace(-1, 1, 120), rng.standard_normal(60))
+    scans = [
+        scan
+        for name in ("run-1", "run-2")
+        for scan in scans_of(drift + rng.standard_normal((6, 120, 60)), name)
+    ]
+    write_labels(*[np.arange(120) // 60] * 2)
+    assert api.decode(scans, "labels.tsv", "ridge")[-1]["accuracy"] == pytest.approx(0.5, abs=0.06)
