@@ -6,7 +6,9 @@ import shlex
 import shutil
 import sys
 from collections import defaultdict
+from dataclasses import replace
 from glob import glob
+from pathlib import Path
 from timeit import repeat
 
 import inputs
@@ -204,8 +206,34 @@ def methods() -> None:
         show(name, *cells)
 
 
+def connectivity() -> None:
+    """Held-out matching after a fit on profiles, for each method that takes them."""
+    data = Path(os.environ["HATOOLS_TEST_DATA"])
+    options = "--structures", "cortex", "--subjects", "6", "--frames", "600", "--runs", "2"
+    maps = api.read(data.glob("actions/*.nii"))
+    sets = (
+        (api.read(data.glob("sherlock/*.nii")), {}),
+        ([replace(scan, kind="series", map_names=()) for scan in maps], {"window": 1}),
+        (api.read(inputs.simulated("two", *options)), {"features": "connectivity"}),
+    )
+    forced = "ot", "srm", "gcca"
+    for name in (
+        "",
+        *(name for name, method in METHODS.items() if method.helps_on_profiles),
+        *forced,
+    ):
+        cells = []
+        for scans, scoring in sets[: 2 if name in forced else 3]:
+            held = [scan for scan in scans if "run-2" in scan.run]
+            if name:
+                settings = api.FitSettings("connectivity", name)
+                held = api.apply(held, api.fit(scans, XFM, settings, "run-1", force=name in forced))
+            cells.append(f"{api.isc(held, **scoring)[0]['matching']:.2%}")
+        show(name or "unaligned", *cells)
+
+
 if __name__ == "__main__":
     WORK.mkdir(exist_ok=True)
-    jobs = defaults, kernel, growth, study, cohorts, statistics, methods
+    jobs = defaults, kernel, growth, study, cohorts, statistics, methods, connectivity
     for name in sys.argv[1:] or ["defaults", "kernel", "growth"]:
         {job.__name__: job for job in jobs}[name]()

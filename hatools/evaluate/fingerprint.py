@@ -75,6 +75,17 @@ def identify(
     columns, width = slice(None) if complete.all() else complete, int(complete.sum())
     dtype = float if edges.is_small else np.float32
 
+    by_run: dict[str, list[int]] = {}
+    for row, scan in enumerate(edges.scans):
+        by_run.setdefault(scan.visit, []).append(row)
+
+    @cache
+    def rows_by_subject(runs: Runs) -> dict[str, list[int]]:
+        rows: dict[str, list[int]] = {}
+        for row in sorted(row for run in runs for row in by_run[run]):
+            rows.setdefault(edges.scans[row].subject, []).append(row)
+        return rows
+
     def standardized(rows: Sequence[list[int]]) -> np.ndarray:
         result = np.empty((len(rows), width), dtype)
 
@@ -91,7 +102,7 @@ def identify(
     def correlations(first: Runs, second: Runs) -> np.ndarray:
         if first > second:
             return correlations(second, first).T
-        ours, theirs = (list(edges.rows_by_subject(runs).values()) for runs in (first, second))
+        ours, theirs = (list(rows_by_subject(runs).values()) for runs in (first, second))
         result = np.empty((len(ours), len(theirs)), dtype)
         # In blocks, since there may be no room for a second copy of the table.
         for down in chunks(len(ours), _BLOCK_VALUES // width):
@@ -102,7 +113,7 @@ def identify(
 
     found = []
     for stored, asked in pairs:
-        known, seen = edges.rows_by_subject(stored), edges.rows_by_subject(asked)
+        known, seen = rows_by_subject(stored), rows_by_subject(asked)
         subjects = [subject for subject in seen if subject in known]
         if len(subjects) > 1:
             scans = (
