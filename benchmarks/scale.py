@@ -216,10 +216,10 @@ def connectivity() -> None:
         ([replace(scan, kind="series", map_names=()) for scan in maps], {"window": 1}),
         (api.read(inputs.simulated("two", *options)), {"features": "connectivity"}),
     )
-    forced = "ot", "srm", "gcca"
+    forced = "srm", "gcca"
     for name in (
         "",
-        *(name for name, method in METHODS.items() if method.helps_on_profiles),
+        *(name for name, method in METHODS.items() if issubclass(method, Blended)),
         *forced,
     ):
         cells = []

@@ -11,7 +11,7 @@ from itertools import combinations
 import numpy as np
 
 from hatools.errors import HatoolsError, listing
-from hatools.names import run_key, split_session, subject_key
+from hatools.names import acquisition_key, run_key, split_session, subject_key
 from hatools.origin import Origin, keys_of
 from hatools.scan import Scan
 
@@ -113,7 +113,21 @@ def distinct_data(scans: Iterable[Scan]) -> Iterator[Scan]:
 
     Nothing is read for the purpose: marks come from headers, and from data as they are loaded.
     """
-    return map(_Register().watched, scans)
+    return map(_Register().watched, _one_version(scans))
+
+
+def _one_version(scans: Iterable[Scan]) -> Iterator[Scan]:
+    """Echoes and reconstructions of one run differ in their values, and share their noise."""
+    firsts: dict[tuple[str, Words], Scan] = {}
+    for scan in scans:
+        if (key := (scan.subject, acquisition_key(scan.run))) not in firsts:
+            firsts[key] = scan.described()
+        elif run_key(firsts[key].run) != run_key(scan.run):
+            raise HatoolsError(
+                f"{firsts[key]} and {scan} are versions of one acquisition, which would count "
+                "twice. Keep one echo or reconstruction, or tell them apart with --manifest."
+            )
+        yield scan
 
 
 class _Register:

@@ -9,6 +9,7 @@ from functools import lru_cache
 from hatools.errors import HatoolsError, listing
 
 _LEADING_ZEROS = re.compile(r"(?:^|(?<=-))0+(?=\d)")
+_VERSION = re.compile(r"(echo|rec)-.*|part-(mag|phase|real|imag)")
 _HCP_MODALITIES = {"rfmri", "tfmri"}
 # HCP's Lifespan and disease studies have a folder for each visit: HCA6002236_V1_MR, 1001_01_MR.
 HCP_VISIT = re.compile(r"(?<=.)_(V\d+|\d\d)_MR$", re.IGNORECASE)
@@ -36,6 +37,12 @@ def split_session(words: tuple[str, ...]) -> tuple[tuple[str, ...], tuple[str, .
     """A run's first word if that is its session, and the other words."""
     count = int(bool(words) and words[0].startswith("ses-"))
     return words[:count], words[count:]
+
+
+@lru_cache(maxsize=4096)
+def acquisition_key(run: str) -> tuple[str, ...]:
+    """`run_key`, the same for the echoes and reconstructions of one stretch of time."""
+    return tuple(word for word in run_key(run) if not _VERSION.fullmatch(word))
 
 
 def names_run(selector: str, run: str) -> bool:

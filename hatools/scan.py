@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from hatools.errors import HatoolsError, UsageError
-from hatools.names import natural_order, run_key, subject_key
+from hatools.names import acquisition_key, natural_order, run_key, subject_key
 from hatools.notices import tally
 from hatools.origin import Origin, mark_of_edges, mark_of_rows, shifts
 from hatools.space.layout import Space
@@ -69,7 +69,7 @@ class Stretch:
     def spans_in(self, other: "Stretch") -> list[tuple[int, int]]:
         """Where these frames meet `other`'s, as starts and stops in its numbering."""
         moves = shifts(self.mark, other.mark) if self.mark else set()
-        if run_key(self.run) == run_key(other.run):
+        if acquisition_key(self.run) == acquisition_key(other.run):
             moves.add(0)
         spans = ((self.start + move, self.stop + move) for move in moves)
         return [(start, stop) for start, stop in spans if start < other.stop and other.start < stop]

@@ -173,7 +173,7 @@ def _entry(load: Callable[[], Arrays], name: str) -> np.ndarray:
 def _check_method(settings: FitSettings, job: Job) -> None:
     method, name = METHODS[settings.method], f"--method {settings.method}"
     labelled = method.labelled
-    if settings.features == "connectivity" and not (method.helps_on_profiles or job.force):
+    if settings.features == "connectivity" and issubclass(method, Components) and not job.force:
         raise UsageError(
             f"{name} on connectivity features loses detail, and matches subjects worse than no "
             "alignment does. Use --features response for a film or task, and --method procrustes "

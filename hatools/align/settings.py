@@ -36,12 +36,13 @@ def settled(settings: FitSettings) -> FitSettings:
     """All but the radius, which the space settles, and what validation chooses."""
     _check_values(settings)
     method = METHODS[settings.method]
-    features = settings.features or ("connectivity" if method.helps_on_profiles else "response")
+    blended = issubclass(method, Blended)
+    features = settings.features or ("connectivity" if blended else "response")
     usual_passes = method.passes or (2 if features == "connectivity" else 3)
     result = replace(
         settings,
         features=features,
-        scheme=settings.scheme or ("searchlight" if issubclass(method, Blended) else "whole"),
+        scheme=settings.scheme or ("searchlight" if blended else "whole"),
         spacing=0.0 if settings.classic and settings.spacing < 0 else settings.spacing,
         passes=settings.passes or (0 if method.passes is None else usual_passes),
         whitened_targets=whitens_targets(replace(settings, features=features)),

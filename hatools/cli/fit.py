@@ -75,7 +75,7 @@ _SETTINGS = [
     "--features",
     type=click.Choice(["connectivity", "response", "hybrid"]),
     help="Align connectivity profiles, as rest needs; the frames of a shared film or task; or "
-    "first those and then both. [default: connectivity, or response for ot and the methods that give components]",
+    "first those and then both. [default: connectivity, or response for a method that gives components]",
 )
 @click.option(
     "--target-atlas",
@@ -147,7 +147,7 @@ _SETTINGS = [
     "--force",
     is_flag=True,
     help="Use response features even if the runs show no time-locking, or "
-    "connectivity features with a method that they do not suit.",
+    "connectivity features with a method that gives components.",
 )
 @shared.device_option
 @click.option(

@@ -26,7 +26,7 @@ from hatools.cli.tool import tool
     default="glasser",
     type=shared.ATLAS,
     metavar="ATLAS",
-    help=f"A .dlabel.nii or NIfTI label file, or {shared.ATLASES}.",
+    help=f"A label file, or {shared.ATLASES}.",
 )
 @click.option("--zscore", is_flag=True, help="Z-score each grayordinate first, as ha-apply does.")
 @click.option(

@@ -130,22 +130,21 @@ class Tool(click.Command):
 
 
 def _refuse_repeats(ctx: click.Context, args: list[str]) -> None:
-    """Refuse an option that takes one value and was given two. click would keep the last."""
+    """Refuse two files, subjects, runs or columns for an option that takes one.
+
+    A later setting overrides an earlier, as is usual after a Makefile's variable of options.
+    """
     typed = [option for option in ctx.command.params if isinstance(option, click.Option)]
+    settings = click.Choice, click.IntRange, click.FloatRange
     # A copy of the command whose options all collect their values.
     copies: list[click.Parameter] = [click.Argument(["rest"], nargs=-1)]
-    for number, option in enumerate(typed):
-        for name, flags in ((f"on{number}", option.opts), (f"off{number}", option.secondary_opts)):
-            if flags:
-                copies.append(
-                    click.Option([name, *flags], count=option.is_flag, multiple=not option.is_flag)
-                )
+    for option in typed:
+        names = [str(option.name), *option.opts, *option.secondary_opts]
+        copies.append(click.Option(names, count=option.is_flag, multiple=not option.is_flag))
     found = click.Command(None, params=copies).make_context(None, args).params
-    for number, option in enumerate(typed):
-        values, flag = found[f"on{number}"], option.opts[-1]
-        if values and found.get(f"off{number}"):
-            raise click.UsageError(f"give {flag} or {option.secondary_opts[-1]}, not both.", ctx)
-        if option.is_flag or option.multiple or len(values) < 2:
+    for option in typed:
+        values, flag = found[str(option.name)], option.opts[-1]
+        if option.is_flag or option.multiple or isinstance(option.type, settings):
             continue
         distinct = list({option.type(value, option, ctx): value for value in values}.values())
         if len(distinct) > 1:
@@ -188,6 +187,9 @@ def _torch_failure(error: Exception) -> str | None:
 
 def _is_surface(word: str, first: str) -> bool:
     """Whether `word` is named as the surface `first` is, and not as data."""
+    word, first = word.removesuffix(".gz"), first.removesuffix(".gz")
+    if re.search(r"(^|/)[lr]h\.(white|pial|midthickness|graymid|smoothwm)$", word):
+        return True
     plain = word.endswith(".gii") and not first.endswith(".surf.gii")
     return word.endswith(".surf.gii") or (plain and not word.endswith((".func.gii", ".shape.gii")))
 

@@ -124,6 +124,8 @@ def gather_edges(scans: Iterable[Scan], fisher_z: bool = True, by_subject: bool 
     )
     values = np.empty((len(rows), width), np.float32)
 
+    by_gaps: dict[bytes, Scan] = {}
+
     def read(number: int, out: np.ndarray) -> None:
         scan, matrix = kept[number], kept[number].load()
         matrix.ravel("K").take(places[scan.space], out=out, mode="clip")
@@ -133,6 +135,9 @@ def gather_edges(scans: Iterable[Scan], fisher_z: bool = True, by_subject: bool 
         elif scan.fisher_z and not fisher_z:
             np.tanh(out, out=out)
         kept[number] = scan.described()
+        if scan.measure == "partial":
+            by_gaps[np.isnan(out).tobytes()] = kept[number]
+            _require_one_conditioning(list(by_gaps.values()))
 
     def fill(row: int) -> None:
         several = len(rows[row]) > 1
@@ -144,6 +149,16 @@ def gather_edges(scans: Iterable[Scan], fisher_z: bool = True, by_subject: bool 
 
     for_each(fill, range(len(rows)))
     return Edges(_name_parts(kept), values, fisher_z, by_subject)
+
+
+def _require_one_conditioning(kinds: Sequence[Scan]) -> None:
+    """A region that is missing is not partialled out, which changes all the other edges."""
+    if len(kinds) > 1:
+        raise HatoolsError(
+            f"{kinds[0]} and {kinds[1]} lack different regions, so their partial correlations "
+            "are not comparable. Use ha-connectome --kind correlation, leave out the scans that "
+            "lack regions, or use an atlas without those regions."
+        )
 
 
 def mean_of_present(runs: np.ndarray) -> np.ndarray:

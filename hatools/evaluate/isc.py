@@ -86,9 +86,11 @@ def agreement(
         with matching(scan, scans[0]):
             locate_all(scans[0].space, scan.space)
     results = []
-    runs = sorted({scan.run for scan in scans}, key=natural_order)
-    for run in runs:
-        held_out = _held_out([scan for scan in scans if scan.run == run], features == "response")
+    by_run: dict[str, list[Scan]] = {}
+    for scan in scans:
+        by_run.setdefault(scan.run, []).append(scan)
+    for run in sorted(by_run, key=natural_order):
+        held_out = _held_out(by_run[run], features == "response")
         if held_out and features == "response":
             results.append(_responses(held_out, scans[0].space, window, force))
         elif held_out:

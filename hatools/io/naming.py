@@ -79,7 +79,7 @@ def split_hemisphere(stem: str) -> tuple[str, str]:
 
 def _stem(path: Path) -> str:
     stem, suffix = split_suffix(path.name)
-    return _INTO.sub("", split_hemisphere(stem)[0] if suffix.lower().endswith(".gii") else stem)
+    return _INTO.sub("", split_hemisphere(stem)[0] if ".gii" in suffix.lower() else stem)
 
 
 def _by_convention(path: Path) -> Name | None:

@@ -28,15 +28,15 @@ def test_no_option_forgets_a_value(name):
     needed = needed[name == "simulate" :]
     for option in tool.params:
         flag = option.opts[-1]
-        if option.secondary_opts:
-            typed = [flag, option.secondary_opts[-1]]
-        elif isinstance(option, click.Option) and not (option.is_flag or option.multiple):
-            first, second = two_values(option)
-            typed = [option.opts[0], str(first), f"{flag}={second}"]
-        else:
+        if not isinstance(option, click.Option) or option.is_flag or option.multiple:
             continue
-        with pytest.raises(click.UsageError, match=f"{flag} (takes one value|or --no)"):
-            tool.make_context(name, [*needed, *typed])
+        first, second = two_values(option)
+        typed = [*needed, option.opts[0], str(first), f"{flag}={second}"]
+        if isinstance(option.type, click.Choice | click.IntRange | click.FloatRange):
+            assert tool.make_context(name, typed).params[option.name] == option.type(second)
+            continue
+        with pytest.raises(click.UsageError, match=f"{flag} takes one value"):
+            tool.make_context(name, typed)
 
 
 def test_one_value_may_come_twice():

@@ -4,7 +4,18 @@ import nibabel as nib
 import numpy as np
 import pytest
 from nibabel import cifti2
-from support import block, fails, load, needs_workbench, patch, run, save, save_atlas, zscore
+from support import (
+    block,
+    fails,
+    load,
+    needs_workbench,
+    patch,
+    run,
+    save,
+    save_atlas,
+    save_series,
+    zscore,
+)
 
 from hatools.space import hcp
 
@@ -147,3 +158,11 @@ def test_kinds_of_connectome_even_when_frames_equal_parcels():
 
 def test_a_dense_connectome_is_refused_with_its_size(whole_brain):
     fails(f"ha-connectome {whole_brain / RUN} -o c.h5", "33.3 GB", "ha-parcellate")
+
+
+def test_partial_correlations_with_different_blank_regions_are_not_compared():
+    values = save_series()["s3", "a"]
+    values[:, 2] = 0
+    np.save("s3_a.npy", values)
+    run("ha-connectome --kind partial s*.npy -o partial.h5; ha-connectome s*.npy | ha-i2c2")
+    fails("ha-i2c2 partial.h5", "s3 a", "lack different regions")

@@ -168,3 +168,14 @@ def test_a_release_is_known_through_our_files_and_can_be_mixed_on_request():
         api.write(api.connectomes(api.read(files)), f"{subject}.h5")
     fails("ha-i2c2 ?.h5", "1.h5", "3.h5", "2025", "--mix-releases")
     assert table("ha-connectome --mix-releases */*/*/*/*.nii | ha-i2c2")[0]["subjects"] == 3
+
+
+@pytest.mark.parametrize("versions", [("echo-1", "echo-2"), ("rec-moco", "run-1")])
+def test_two_echoes_or_reconstructions_are_not_test_and_retest(versions):
+    save_series(
+        runs=[
+            f"task-rest_run-1_{version}".replace("_run-1_run-1", "_run-1") for version in versions
+        ]
+    )
+    run("ha-connectome s*.npy -o c.h5")
+    fails("ha-i2c2 c.h5", "versions of one acquisition")

@@ -35,8 +35,6 @@ class Method:
     """The default, or `None` if the method makes no passes; 0 leaves it to the features."""
     matched: ClassVar[bool] = False
     """Whether all subjects must have the same columns."""
-    helps_on_profiles: ClassVar[bool] = False
-    """Whether a fit on connectivity matches held-out data no worse than no alignment does."""
     labelled: ClassVar[bool] = False
     linear: ClassVar[bool] = True
     rotates: ClassVar[bool] = False
@@ -82,7 +80,7 @@ class Blended(Method):
     """
 
     passes = 0
-    matched = helps_on_profiles = True
+    matched = True
     any_basis: ClassVar[bool] = True
     """Whether the solution is the same in any orthonormal basis of the columns."""
     keeps_scale: ClassVar[bool] = True

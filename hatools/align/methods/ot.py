@@ -13,7 +13,7 @@ _FLOOR = -40.0
 class OptimalTransport(Blended):
     penalties = (0.001, 0.003, 0.01, 0.03, 0.1)
     """The weight of entropy, against costs whose largest is one."""
-    any_basis = renews_template = helps_on_profiles = False
+    any_basis = renews_template = False
 
     def solve(self, local: Local) -> list[Array]:
         xp, (data, target) = local.device.xp, local.powers()
