@@ -3,4 +3,4 @@
 The functions for use from Python are in `hatools.api`.
 """
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
