@@ -1,8 +1,10 @@
 """What each frame of a task shows."""
 
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 
@@ -38,6 +40,17 @@ class Labels:
 Labeller = Callable[[Scan], Labels]
 
 
+def plain_label(text: str) -> str:
+    """A class's name without what typing adds: `London.` is `London`, and `1.0` is `1`."""
+    words = " ".join(normalize("NFKC", text).split())
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", words).rstrip(". ")
+
+
+def label_key(text: str) -> str:
+    """The form in which the names of classes, levels, targets and models are compared."""
+    return plain_label(text).casefold()
+
+
 def classes_in(names: Iterable[np.ndarray]) -> tuple[str, ...]:
     found = {name for some in names for name in some.tolist()} - {""}
     return tuple(sorted(sorted(found), key=natural_order))
@@ -45,5 +58,5 @@ def classes_in(names: Iterable[np.ndarray]) -> tuple[str, ...]:
 
 def numbered(names: np.ndarray, classes: tuple[str, ...]) -> np.ndarray:
     """Each name's place among `classes`, in any letter case, or `UNLABELLED`."""
-    places = {name.casefold(): place for place, name in enumerate(classes)}
-    return np.array([places.get(name.casefold(), UNLABELLED) for name in names.tolist()], int)
+    places = {label_key(name): place for place, name in enumerate(classes)}
+    return np.array([places.get(label_key(name), UNLABELLED) for name in names.tolist()], int)

@@ -149,6 +149,8 @@ class Scan:
     """How HCP registered and cleaned the run, if its first file's name said."""
     start_time: float = 0.0
     """BIDS's `StartTime`: the seconds from the events' zero to frame 0, after slice timing."""
+    taken: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """What a plain matrix's rows and columns were taken for, as `ha-info --long` shows it."""
 
     def __post_init__(self) -> None:
         # A scan that `replace` gives another name may hold other data too. `renamed` vouches for it.

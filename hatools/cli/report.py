@@ -89,12 +89,13 @@ def main(
             ]
         )
         scans = {name: next(iter(Reader().read(paths))) for name, paths in maps.items()}
+        spellings: dict[str, str] = {}
         material = Material(
             {
                 name: gather_edges(Reader().read(paths), fisher_z)
                 for name, paths in connectomes.items()
             },
-            {name: read_predictions(paths) for name, paths in tables.items()},
+            {name: read_predictions(paths, spellings) for name, paths in tables.items()},
             scans,
             title,
             seed,

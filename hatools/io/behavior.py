@@ -9,13 +9,15 @@ import numpy as np
 
 from hatools.errors import HatoolsError, UsageError, listing
 from hatools.io import codes
-from hatools.io.tables import Table, fold, is_number, no_such_column, read_table
+from hatools.io.cells import is_number
+from hatools.io.tables import Table, fold, no_such_column, read_table
+from hatools.labels import label_key, plain_label
 from hatools.names import subject_key
 from hatools.notices import log
 from hatools.traits import Behavior, Trait
 
 _NO_GROUPS = "none"
-_ID_COLUMNS = (
+ID_COLUMNS = (
     "Subject",
     "participant_id",
     "subject_id",
@@ -75,7 +77,7 @@ class BehaviorTables:
         if twice := [name for name in request.targets if _among(name, request.covariates)]:
             raise UsageError(f"{twice[0]} is a target, so it cannot also be held constant.")
         wanted = [*traits, *filter(None, [request.groups])]
-        header = [*wanted, *optional, *([request.id_column] if request.id_column else _ID_COLUMNS)]
+        header = [*wanted, *optional, *([request.id_column] if request.id_column else ID_COLUMNS)]
         self.tables = [read_table(path, header) for path in request.tables]
         present = [name for name in optional if any(table.find(name) for table in self.tables)]
         self.request = replace(request, targets=[*request.targets, *present])
@@ -165,7 +167,7 @@ class _Joined:
             return (
                 float(cell.replace(",", ".").replace("−", "-"))
                 if is_number(cell)
-                else cell.casefold()
+                else label_key(cell)
             )
 
         blank = set(map(spelling, self.request.missing))
@@ -177,7 +179,7 @@ class _Joined:
 
 
 def _id_column(table: Table, place: dict[str, int]) -> str:
-    if named := table.find(*_ID_COLUMNS):
+    if named := table.find(*ID_COLUMNS):
         return named
     # Row numbers can pass for IDs, so an unnamed column never counts.
     matching = [
@@ -212,12 +214,12 @@ def _trait(joined: Sequence[_Joined], name: str, as_text: bool = False) -> Trait
     index = {folded: number for number, folded in enumerate(sorted(map(str, spellings)))}
     numbers = np.full(len(joined[0].subjects), np.nan)
     for owner, value in values.items():
-        numbers[owner] = index[str(value).casefold()] if is_text else value
+        numbers[owner] = index[label_key(str(value))] if is_text else value
     return Trait(column, numbers, tuple(spellings[folded] for folded in index) if is_text else ())
 
 
 def _folded(value: float | str) -> float | str:
-    return value.casefold() if isinstance(value, str) else value
+    return label_key(value) if isinstance(value, str) else value
 
 
 def _are_bands(cells: Sequence[str]) -> bool:
@@ -231,7 +233,7 @@ def _parse(table: Table, column: str, trusted: bool) -> Sequence[float | str]:
     if _are_bands(cells):
         return [_middle(cell) if cell else np.nan for cell in cells]
     if 2 * sum(bool(re.fullmatch(r"[-+−\d.,\s'’eE%]*\d%?", cell)) for cell in filled) < len(filled):
-        return cells
+        return list(map(plain_label, cells))
     numbers = table.numbers(column)
     if not trusted and (found := codes.missing_codes(numbers)):
         flags = " ".join(f"--missing {code:.15g}" for code in found)

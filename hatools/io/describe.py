@@ -1,14 +1,22 @@
 """What `ha-info` says of files."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from hatools.distinct import host_of
 from hatools.errors import listing
 from hatools.io import hdf5, model_file, transform_file
+from hatools.io.behavior import ID_COLUMNS
+from hatools.io.cells import is_word
+from hatools.io.files import reading
+from hatools.io.formats import format_by_name
 from hatools.io.inputs import Reader, is_hdf5
+from hatools.io.labels import LABEL_COLUMNS, read_labels
+from hatools.io.lines import Lines, fold
+from hatools.io.manifest import PATH_COLUMNS
+from hatools.io.tables import Table, read_table
 from hatools.notices import log
 from hatools.predict.trained import Trained
 from hatools.scan import Scan, Step
@@ -19,23 +27,87 @@ _COLUMNS = ("file", "subject", "run", "kind", "rows", "columns", "space", "frame
 _EMPTY: Row = dict.fromkeys((*_COLUMNS, "template", "transform", "trained_on", "history"))
 
 
-def describe(reader: Reader, arguments: Sequence[str]) -> tuple[list[Row], list[str | Path]]:
-    """A row for each scan and each subject's transform, and the files read."""
+# A table is of the first kind for which it has one column of each group.
+_TABLES: dict[str, list[Sequence[str]]] = {
+    "events": [["onset"], ["duration"]],
+    "files": [PATH_COLUMNS, ID_COLUMNS],
+    "predictions": [["subject"], ["target"], ["predicted"]],
+    "labels": [LABEL_COLUMNS],
+    "repeated measurements": [ID_COLUMNS, ["visit"]],
+    "subjects": [ID_COLUMNS],
+}
+_KEYS = {fold(name) for groups in _TABLES.values() for group in groups for name in group}
+
+
+def describe(
+    reader: Reader, arguments: Sequence[str], long: bool = False
+) -> tuple[list[Row], list[str | Path]]:
+    """A row for each scan, each subject's transform and each other table, and the files read.
+
+    `long` adds what the lines and columns of text were taken for.
+    """
     reader = replace(reader, needs_mask=False)
     paths, streams = reader.expand(arguments)
-    formats = {path: hdf5.format_of(path) if is_hdf5(path) else hdf5.SCANS for path in paths}
+    formats = {path: hdf5.format_of(path) if is_hdf5(path) else _table_kind(path) for path in paths}
     stored = reader.scans_of([path for path in paths if formats[path] == hdf5.SCANS])
     scans = [scan.described() for scan in reader.select(stored, streams)]
     counts = Counter((scan.subject, scan.stretch, host_of(scan)) for scan in scans)
     if repeated := [f"{subject} {part.run}" for (subject, part, _), n in counts.items() if n > 1]:
         log.warning("several inputs are taken for the same subject and run: %s", listing(repeated))
-    rows = list(map(_scan_row, scans))
+    rows = [_scan_row(scan) | _details(scan.taken, long) for scan in scans]
     for path, format in formats.items():
         if format == hdf5.TRANSFORMS:
             rows += _fit_rows(transform_file.read(path))
         elif format == hdf5.MODEL:
             rows.append(_model_row(model_file.read(path)))
+        elif format in _TABLES:
+            table = read_labels(path) if format == "labels" else read_table(path, _KEYS)
+            rows.append(_table_row(table, format, long))
     return rows, [*paths, *(source for scan in scans for source in scan.sources)]
+
+
+def _table_kind(path: Path) -> str:
+    """One of `_TABLES`, or scans."""
+    if format_by_name(path.name) != "tsv":
+        return hdf5.SCANS
+    with reading(path, "a table"):
+        lines = Lines(path)
+    rows, top = lines.rows, lines.header_with(_KEYS)[0]
+    names, below = list(map(fold, rows[top])), [row for n, row in rows.items() if n > top]
+    if all(len(row) == 2 and is_word(row[0]) and row[1].isdigit() for row in rows.values()):
+        return "labels"  # PyMVPA's attributes, which have no header.
+    for kind, groups in _TABLES.items():
+        keys = [
+            [names.index(fold(name)) for name in group if fold(name) in names] for group in groups
+        ]
+        if all(keys):
+            # A series may carry its subject's name, or its frames' labels, beside the regions.
+            one = len({tuple(row[keys[0][0] :][:1]) for row in below}) == 1
+            measured = sum("." in cell and not is_word(cell) for cell in rows[max(rows)]) > 2
+            return hdf5.SCANS if {"subjects": one, "labels": True}.get(kind) and measured else kind
+    return hdf5.SCANS
+
+
+def _details(taken: Mapping[str, str], long: bool) -> Row:
+    return {what: which for what, which in taken.items() if which and long}
+
+
+def _table_row(table: Table, kind: str, long: bool) -> Row:
+    words = table.remarks()
+    named = [place for place, name in enumerate(table.names) if name]
+    taken = table.taken | {
+        "row names": table.called(0) * (not table.names[0]),
+        "keys": listing(name for name in table.names if fold(name) in _KEYS),
+        "text": listing((table.names[place] for place in named if place in words), 12),
+        "numbers": listing((table.names[place] for place in named if place not in words), 12),
+    }
+    size = {"rows": len(table.cells), "columns": len(named)}
+    return (
+        _EMPTY
+        | {"file": str(table.path), "kind": f"table of {kind}"}
+        | size
+        | _details(taken, long)
+    )
 
 
 def _history(steps: Sequence[Step]) -> str | None:

@@ -5,22 +5,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from unicodedata import normalize
 
 import numpy as np
 
 from hatools.errors import HatoolsError, UsageError, listing
-from hatools.io.files import reading
+from hatools.io.cells import counts
 from hatools.io.matrix import open_text
 from hatools.io.naming import file_for
-from hatools.io.tables import Table, read_lines, read_table, table_of
-from hatools.labels import Event, Labels
+from hatools.io.tables import Table, read_table
+from hatools.labels import Event, Labels, label_key, plain_label
 from hatools.names import RunChoice, run_key, subject_key
 from hatools.notices import tally
 from hatools.rsa.design import Design
 from hatools.scan import Scan
 
-_LABEL = ("label", "labels", "condition", "trial_type", "class", "category", "targets")
+LABEL_COLUMNS = ("label", "labels", "condition", "trial_type", "class", "category", "targets")
 _SUBJECT = ("subject", "participant_id", "subject_id")
 _RUN = ("run", "runs", "chunk", "chunks")
 
@@ -33,18 +32,13 @@ class _Spelling:
     seen: dict[str, str] = field(default_factory=dict)
 
     def __call__(self, cells: Sequence[str]) -> np.ndarray:
-        ignored = {self._plain(name).casefold() for name in self.ignored}
-        names = (self.seen.setdefault(name.casefold(), name) for name in map(self._plain, cells))
+        ignored = set(map(label_key, self.ignored))
+        names = (self.seen.setdefault(name.casefold(), name) for name in map(plain_label, cells))
         return np.array(["" if name.casefold() in ignored else name for name in names], object)
-
-    @staticmethod
-    def _plain(cell: str) -> str:
-        words = " ".join(normalize("NFKC", cell).split())
-        return re.sub(r"^(-?\d+)[.,]0+$", r"\1", words).rstrip(".")
 
     def require_ignored(self, path: Path) -> None:
         for name in self.ignored:
-            if self._plain(name).casefold() not in self.seen:
+            if label_key(name) not in self.seen:
                 known = listing(filter(None, self.seen.values()), 12)
                 raise HatoolsError(f"{path}: has no label '{name}' to ignore. There are: {known}.")
 
@@ -58,8 +52,8 @@ class LabelTable:
     def __init__(self, path: Path, ignored: Sequence[str] = (), runs: Sequence[str] = ()) -> None:
         self.path, self.files = path, [path]
         self.input_runs, self.choice = runs, RunChoice(())
-        table, spelling = _read_labels(path), _Spelling(ignored)
-        self.names = spelling(table.text(table.require(*_LABEL)))
+        table, spelling = read_labels(path), _Spelling(ignored)
+        self.names = spelling(table.text(table.require(*LABEL_COLUMNS)))
         spelling.require_ignored(path)
         if not any(self.names):
             raise HatoolsError(f"{path}: no row has a label.")
@@ -95,7 +89,7 @@ class LabelTable:
         if self.order is not None and parts is None:
             rows = rows[self.order[rows].argsort(kind="stable")]
         chosen = _rows_of(scan, len(rows), self.path)
-        site = "" if self.sites is None else self.sites[rows[0]].casefold()
+        site = "" if self.sites is None else label_key(self.sites[rows[0]])
         return Labels(self.names[rows][chosen], None if parts is None else parts[chosen], site)
 
     def _run_of(self, scan: Scan, keys: set[tuple[str, ...]], rows: int) -> tuple[str, ...] | None:
@@ -139,12 +133,12 @@ def _filled(table: Table, column: str) -> np.ndarray:
     return np.array(cells, object)
 
 
-def _read_labels(path: Path) -> Table:
-    text = read_lines(path, _LABEL)
-    top = text.cells(0)
+def read_labels(path: Path) -> Table:
+    table = read_table(path, LABEL_COLUMNS)
     # PyMVPA's attributes files have no header: a label and a run number on each line.
-    bare = len(top) == 2 and top[1].isdigit()
-    return table_of(path, text, ("label", "run") if bare else (), labels=True)
+    if len(table.names) == 2 and table.names[1].isdigit():
+        return replace(read_table(path, LABEL_COLUMNS, header=False), names=["label", "run"])
+    return table
 
 
 @dataclass(frozen=True)
@@ -173,9 +167,9 @@ class EventFiles:
         if stated and abs(step - stated) > 1e-3 * step:
             tally(f"scans whose own step, {stated:g} s, gives way to --tr", 1, str(scan))
         self.files.append(path := file_for(self.pattern, scan))
-        table = read_table(path, ("onset",), labels=True)
+        table = read_table(path, ("onset", "duration"))
         onsets, durations = (table.numbers(table.require(name)) for name in ("onset", "duration"))
-        types = [] if self.unnamed else table.text(table.require("trial_type", *_LABEL))
+        types = [] if self.unnamed else table.text(table.require("trial_type", *LABEL_COLUMNS))
         names = self._spelling(types or ["trial"] * len(onsets))
         if not any(types or names):
             raise HatoolsError(f"{path}: has no event{' with a trial_type' * (not self.unnamed)}.")
@@ -224,13 +218,16 @@ class DesignFiles:
 
     def __call__(self, scan: Scan) -> Design:
         self.files.append(path := file_for(self.pattern, scan))
-        with reading(path, "a table of numbers"):
-            text = open_text(path)
-            values = text.values()
+        text = open_text(path, scan.frames.length)
+        values = text.values()
+        if not text.names and len(values) > 2 and counts(values[:, :1])[0]:
+            raise HatoolsError(
+                f"{path}: its first column may be an index or a regressor. Give the file a header."
+            )
         names = text.names or [str(number + 1) for number in range(values.shape[1])]
         if len(set(names)) < len(names):
             raise HatoolsError(f"{path}: two columns have the same name. Rename one.")
         for row, column in np.argwhere(~np.isfinite(values)):
-            line = text.text.numbers[text.first_row + row]
+            line = text.table.lines[row]
             raise HatoolsError(f"{path}, line {line}: {names[column]} has no number.")
         return Design(dict(zip(names, values[_rows_of(scan, len(values), path)].T, strict=True)))

@@ -7,14 +7,14 @@ from hatools.errors import HatoolsError
 from hatools.io.naming import Name
 from hatools.io.tables import read_table
 
-_PATH_COLUMNS = ("path", "file", "filename", "filepath", "file_name", "file_path")
+PATH_COLUMNS = ("path", "file", "filename", "filepath", "file_name", "file_path")
 _SUBJECT_COLUMNS = ("subject", "subject_id", "participant_id", "id")
 
 
 def read_manifest(path: Path) -> dict[Path, Name]:
     """Names by absolute path. A relative path starts from the manifest's folder, else from here."""
-    table = read_table(path, _PATH_COLUMNS)
-    file_column, subject_column = table.require(*_PATH_COLUMNS), table.require(*_SUBJECT_COLUMNS)
+    table = read_table(path, PATH_COLUMNS)
+    file_column, subject_column = table.require(*PATH_COLUMNS), table.require(*_SUBJECT_COLUMNS)
     run_column = table.find("run")
     files, subjects = table.text(file_column), table.text(subject_column)
     runs = table.text(run_column) if run_column else [""] * len(files)

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from hatools.errors import HatoolsError
-from hatools.io.tables import read_table
+from hatools.io.tables import ROW_NUMBERS, fold, read_table
 from hatools.names import run_key, subject_key
 from hatools.scan import Frames, Scan
 from hatools.space.layout import Columns
@@ -13,12 +13,17 @@ from hatools.space.layout import Columns
 
 def read_measurements(path: Path) -> tuple[list[Scan], np.ndarray]:
     """A description of each row as a scan, and the features, rows x columns, in float64."""
-    table = read_table(path, ("id", "visit"))
+    table = read_table(path, ("id", "visit", "subject", "session"))
     id_column, visit_column = (
         table.require("id", "subject"),
         table.require("visit", "run", "session"),
     )
-    values = table.features(besides=(id_column, visit_column))
+    others = {*table.remarks(), *map(table.names.index, (id_column, visit_column))}
+    # Row numbers are no feature: pandas and R leave their name out, or make one up.
+    named = (
+        place for place, name in enumerate(table.names) if not ROW_NUMBERS.fullmatch(fold(name))
+    )
+    values = table.values([place for place in named if place not in others])
     if not values.size:
         raise HatoolsError(f"{path}: expected rows of id, visit and then features.")
     space = Columns(values.shape[1])

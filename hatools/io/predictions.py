@@ -6,18 +6,23 @@ from pathlib import Path
 import numpy as np
 
 from hatools.errors import HatoolsError
-from hatools.io.tables import is_number, read_table
+from hatools.io.cells import is_word
+from hatools.io.tables import read_table
+from hatools.labels import label_key
 from hatools.names import subject_key
 from hatools.notices import log
 from hatools.predict.compare import Predicted
 from hatools.predict.metrics import Predictions
 
 
-def read_predictions(paths: Sequence[Path]) -> dict[tuple[str, str], Predicted]:
-    """One set's predictions, by target and model."""
+def read_predictions(
+    paths: Sequence[Path], spellings: dict[str, str] | None = None
+) -> dict[tuple[str, str], Predicted]:
+    """One set's predictions, by target and model. Sets that share `spellings` spell those alike."""
+    spellings = {} if spellings is None else spellings
     found: dict[tuple[str, str], Predicted] = {}
     for path in paths:
-        for key, predicted in _read(path).items():
+        for key, predicted in _read(path, spellings).items():
             if found.setdefault(key, predicted) is not predicted:
                 raise HatoolsError(
                     f"{path}: its set already has {', '.join(key)}. Give it another NAME=."
@@ -25,19 +30,20 @@ def read_predictions(paths: Sequence[Path]) -> dict[tuple[str, str], Predicted]:
     return found
 
 
-def _read(path: Path) -> dict[tuple[str, str], Predicted]:
+def _read(path: Path, spellings: dict[str, str]) -> dict[tuple[str, str], Predicted]:
     table = read_table(path, ("subject", "target"))
-    names = ("target", "model", "subject", "actual", "predicted")
-    targets, models, subjects, actual, predicted = (
-        table.text(table.require(name)) for name in names
+    targets, models, actual, predicted = (
+        [spellings.setdefault(label_key(cell), cell) for cell in table.text(table.require(name))]
+        for name in ("target", "model", "actual", "predicted")
     )
+    subjects = table.text(table.require("subject"))
     numbers = [table.numbers(table.require(name)) for name in ("score", "baseline", "evidence")]
     thresholds, folds, groups = (
         table.numbers(column) if (column := table.find(name)) else None
         for name in ("threshold", "fold", "group")
     )
     numbers.append(np.full(len(targets), 0.5) if thresholds is None else thresholds)
-    choices = {name: table[name] for name in ("covariates", "options") if name in table.names}
+    choices = {name: table[c] for name in ("covariates", "options") if (c := table.find(name))}
     if groups is None:
         log.warning("%s: does not say who is related. If some are, run ha-predict again", path)
     grouped: dict[tuple[str, str], dict[str, list[int]]] = {}
@@ -52,14 +58,19 @@ def _read(path: Path) -> dict[tuple[str, str], Predicted]:
             )
         rows = np.array(list(by_subject.values()))
         values = [actual[row] for row in rows[:, 0]]
-        numeric = all(map(is_number, values))
-        levels = sorted(set(values), key=lambda v: (float(v), "") if numeric else (0, v.casefold()))
+        numeric = not any(map(is_word, values))
+        scored = table.where(rows[:, 0])
+        amounts = scored.numbers(table.require("actual")) if numeric else None
+        order = dict(
+            zip(values, map(label_key, values) if amounts is None else amounts, strict=True)
+        )
+        levels = sorted(order, key=order.__getitem__)
         two_class = len(levels) == 2 and {predicted[row] for row in rows.ravel()} <= set(levels)
         if not two_class and not numeric:
             raise HatoolsError(
                 f"{path}: the actual values of {key[0]} are neither numbers nor two classes."
             )
-        coded = np.array([levels.index(v) if two_class else float(v) for v in values], float)
+        coded = np.array([levels.index(v) for v in values] if two_class else amounts, float)
         found[key] = Predicted(
             list(by_subject),
             coded,

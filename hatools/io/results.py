@@ -36,7 +36,7 @@ def as_json(rows: Sequence[Row]) -> str:
 
 
 def as_paragraphs(rows: Sequence[Row]) -> str:
-    width = max(map(len, rows[0]))
+    width = max(len(name) for row in rows for name in row)
     return "\n".join(
         "".join(f"{k:<{width}}  {_cell(v, 4)}\n" for k, v in row.items() if not _is_missing(v))
         for row in rows

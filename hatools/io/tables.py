@@ -1,169 +1,26 @@
-"""Tables as people and spreadsheets save them. Every text table is read through here."""
+"""The one reader of text tables, as people, programs and spreadsheets save them."""
 
-import csv
-import gzip
 import io
 import re
-from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
 from hatools.errors import HatoolsError, listing
+from hatools.io.cells import MISSING, BadCell, are_remarks, sure_decimal, to_numbers
 from hatools.io.files import reading
+from hatools.io.lines import Lines, fold
 
-MISSING = {"", "na", "n/a", "nan", "-nan", "#n/a", "null", ".", "-", "--", "?", "<na>"}
-WHITESPACE = " "
-
-_SEPARATORS = ("\t", ";", "|", ",", WHITESPACE)
-_SAMPLE_ROWS = 60
-_BLANK_LINE = re.compile(r'[\s,;|"]*|```\w*\s*')
-# Not a spreadsheet's error, such as #N/A, in the first cell.
-_COMMENT = re.compile(r"#(?!N/A\b|[A-Z/0]+[!?])")
-_SUMMARY_ROWS = {"total", "totals", "sum", "mean", "average"}
-_NUMBER = re.compile(r"[+\-−]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|[+-]?inf(inity)?", re.IGNORECASE)
-_GROUPED = r"[+-]?[1-9]\d{0,2}(?:%s\d{3})+"
-
-
-@dataclass(frozen=True)
-class Lines:
-    """A table's text without its blank rows and titles, and how its cells are separated."""
-
-    lines: list[str]
-    numbers: list[int]
-    """Each line's number in the file."""
-    separator: str
-
-    def cells(self, index: int) -> list[str]:
-        return _split(self.lines[index], self.separator)
-
-
-def is_comment(line: str) -> bool:
-    return bool(_COMMENT.match(line))
-
-
-def ungrouped(cell: str) -> str:
-    """A number without the marks between its thousands, where those cannot be a decimal mark."""
-    cell = re.sub(r"(?<=\d)[\s'’](?=\d{3}(?!\d)|%)", "", cell).replace("−", "-")
-    for group, point in (",.", ".,"):
-        if re.fullmatch(_GROUPED % re.escape(group) + rf"\{point}\d*", cell):
-            return cell.replace(group, "")
-    return cell
-
-
-def is_remarks(cells: Iterable[str]) -> bool:
-    """Whether a column holds words and no number."""
-    filled = [cell for cell in cells if cell.lower() not in MISSING]
-    return bool(filled) and not any(is_number(ungrouped(cell)) for cell in filled)
-
-
-def is_number(cell: str) -> bool:
-    return bool(_NUMBER.fullmatch(cell))
-
-
-def read_lines(path: Path, expected: Collection[str] = ()) -> Lines:
-    """Find the table in a file. A row with one of the `expected` names is its header."""
-    with reading(path, "a table"):
-        numbered = [(n, s) for n, s in _records(_text(path)) if not _BLANK_LINE.fullmatch(s)]
-        if not numbered:
-            raise HatoolsError(f"{path}: is empty.")
-        numbers, lines = map(list, zip(*numbered, strict=True))
-        sample = list(islice((line for line in lines if not is_comment(line)), _SAMPLE_ROWS))
-        separator = _separator(sample or lines[:_SAMPLE_ROWS])
-        top = _first_row(lines[: 2 * _SAMPLE_ROWS], separator, {fold(name) for name in expected})
-    return Lines(lines[top:], numbers[top:], separator)
-
-
-def _text(path: Path) -> str:
-    if path.suffix.lower() == ".xlsx":
-        import pandas as pd
-
-        sheets = pd.read_excel(path, None, header=None, dtype=str, keep_default_na=False)
-        sheet = max(sheets.values(), key=lambda table: table.size)
-        return sheet.to_csv(sep="\t", header=False, index=False)
-    from charset_normalizer import from_bytes
-
-    with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
-        encodings = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
-        text = from_bytes(file.read(), cp_isolation=encodings, threshold=1).best()
-    if text is None or "\0" in str(text):
-        raise ValueError("it is not text")
-    return str(text).removeprefix("\ufeff")
-
-
-def _records(text: str) -> list[tuple[int, str]]:
-    """Numbered lines. A quoted cell that spans lines stays in one."""
-    lines = io.StringIO(text.rstrip("\x1a"), newline=None).readlines()
-    records, start = [], 0
-    while start < len(lines):
-        stop = start + 1
-        if lines[start].count('"') % 2 and re.search(r'(^|[\t;|,])"[^"]*$', lines[start]):
-            closing = (n for n in range(stop, len(lines)) if lines[n].count('"') % 2)
-            stop = next(closing, start) + 1
-        records.append((start + 1, "".join(lines[start:stop]).removesuffix("\n")))
-        start = stop
-    return records
-
-
-def _split(line: str, separator: str) -> list[str]:
-    if '"' in line:
-        line = line.strip() if separator == WHITESPACE else line
-        cells = next(csv.reader(io.StringIO(line), delimiter=separator, skipinitialspace=True))
-    else:
-        cells = line.split(None if separator == WHITESPACE else separator)
-    return [cell.strip() for cell in cells]
-
-
-def _separator(lines: Sequence[str]) -> str:
-    """The first separator that splits most lines. Commas come late: they may be decimals."""
-    for separator in _SEPARATORS:
-        holding = [line for line in lines if separator in line]
-        if 2 * sum(len(_split(line, separator)) > 1 for line in holding) > len(lines):
-            return separator
-    last = lines[-1]
-    return next((s for s in _SEPARATORS[:-1] if len(lines) < 8 and s in last), "\t")
-
-
-def _first_row(lines: Sequence[str], separator: str, expected: set[str]) -> int:
-    """Where the table starts, below any titles and comments."""
-    rows = [_split(line.lstrip("# "), separator) for line in lines]
-    filled = [sum(map(bool, row)) for row in rows]
-    body = [n for n, line in enumerate(lines) if not is_comment(line)] or [0]
-    width = Counter(filled[n] for n in reversed(body)).most_common(1)[0][0]
-    for n, row in enumerate(rows):
-        if expected and filled[n] >= min(2, width) and expected & set(map(fold, row)):
-            return n
-    # A header may leave the corner above the row names empty.
-    least = max(width - 1, min(2, width))
-    top = next(n for n in body if filled[n] >= least or _is_data(rows[n], width))
-    while filled[top] < width and top + 1 < len(rows) and _is_header(rows[top + 1], width):
-        top += 1
-    commented_header = top > 0 and is_comment(lines[top - 1]) and filled[top - 1] == width
-    return top - 1 if commented_header and not _is_header(rows[top], width) else top
-
-
-def _is_data(row: Sequence[str], width: int) -> bool:
-    """Whether a row with few cells filled is numbers with gaps, and no title."""
-    return len(row) >= width and sum(map(is_number, row)) == sum(map(bool, row)) > 1
-
-
-def _is_header(row: Sequence[str], width: int) -> bool:
-    return sum(not is_number(cell) and cell.lower() not in MISSING for cell in row) >= width
-
-
-def fold(name: str) -> str:
-    """The form in which column names are compared."""
-    return re.sub(r"[\s_]+", "_", name.strip().casefold())
+ROW_NUMBERS = re.compile(r"|unnamed:_\d|\.\.\.1|index|row_?(num(ber)?|id)?")
+"""What pandas and R call a column of row numbers, folded."""
 
 
 @dataclass(frozen=True)
 class Table:
-    """A table with a header. `cells` is rows x columns of text."""
+    """`cells` is rows x columns. `names` are empty if there is no header."""
 
     path: Path
     names: list[str]
@@ -171,9 +28,11 @@ class Table:
     lines: np.ndarray
     """Each row's line in the file."""
     separator: str
+    taken: dict[str, str]
+    """Which lines and columns were taken for what."""
 
     def __getitem__(self, column: str) -> list[str]:
-        return self.cells[:, self.names.index(column)].tolist()
+        return [cell.strip() for cell in self.cells[:, self.names.index(column)]]
 
     def where(self, rows: np.ndarray) -> "Table":
         return replace(self, cells=self.cells[rows], lines=self.lines[rows])
@@ -190,8 +49,7 @@ class Table:
         return None
 
     def require(self, *names: str) -> str:
-        column = self.find(*names)
-        if column is None:
+        if (column := self.find(*names)) is None:
             raise no_such_column(self.path, names[0], self.names)
         return column
 
@@ -200,47 +58,29 @@ class Table:
         return ["" if cell.lower() in MISSING else cell for cell in self[column]]
 
     def numbers(self, column: str) -> np.ndarray:
-        """A column as numbers, NaN where missing."""
-        return self._numbers(column, self[column])
+        """A column in float64, NaN where a cell is missing."""
+        return self.values([self.names.index(column)])[:, 0]
 
-    def _numbers(self, column: str, given: Iterable[str]) -> np.ndarray:
-        cells = ["" if cell.lower() in MISSING else cell for cell in given]
-        group = "." if self._has_decimal_comma(column, cells) else ","
-        values = np.empty(len(cells))
-        for row, cell in enumerate(map(ungrouped, cells)):
-            if re.fullmatch(_GROUPED % re.escape(group), cell):
-                cell = cell.replace(group, "")
-            if cell and not is_number(cell.removesuffix("%")):
-                raise self.bad_cell(column, row, "expected a number")
-            values[row] = float(cell.removesuffix("%").replace(",", ".") or "nan")
-        return values
+    def values(self, places: Sequence[int], units: bool = False) -> np.ndarray:
+        """Rows x columns in float64. With `units`, a column's cells may all end in the same."""
+        try:
+            return to_numbers(self.cells[:, places], self.separator, units)
+        except BadCell as error:
+            column, row, problem = error.args
+            raise self.bad_cell(places[column], row, problem) from None
 
-    def features(self, besides: Collection[str]) -> np.ndarray:
-        """All other named columns as numbers, rows x columns, without any that hold remarks."""
-        places = [place for place, name in enumerate(self.names) if name and name not in besides]
-        cells, names = self.cells[:, places], [self.names[place] for place in places]
-        with suppress(ValueError):
-            return cells.astype(float)
-        kept = [
-            self._numbers(*pair)
-            for pair in zip(names, cells.T, strict=True)
-            if not is_remarks(pair[1])
-        ]
-        return np.array(kept).T
+    def remarks(self) -> list[int]:
+        """The columns that hold words."""
+        columns = self.cells.T if self.cells.dtype == object else ()
+        return [place for place, column in enumerate(columns) if are_remarks(column, place == 0)]
 
-    def _has_decimal_comma(self, column: str, cells: Sequence[str]) -> bool:
-        with_comma = [row for row, cell in enumerate(cells) if re.search(r",\d+([eE].*|%)?$", cell)]
-        if not with_comma:
-            return False
-        if not all(re.fullmatch(_GROUPED % ",", cells[row]) for row in with_comma):
-            return True
-        if any("." in cell for cell in cells) or self.separator in ",;":
-            return self.separator == ";"
-        raise self.bad_cell(column, with_comma[0], "the comma may be a decimal or mark thousands")
+    def bad_cell(self, column: str | int, row: int, problem: str) -> HatoolsError:
+        place = self.names.index(column) if isinstance(column, str) else column
+        line, name, cell = self.lines[row], self.called(place), str(self.cells[row, place]).strip()
+        return HatoolsError(f"{self.path}, line {line}: {name} is '{cell}': {problem}.")
 
-    def bad_cell(self, column: str, row: int, problem: str) -> HatoolsError:
-        line, cell = self.lines[row], self[column][row]
-        return HatoolsError(f"{self.path}, line {line}: {column} is '{cell}': {problem}.")
+    def called(self, place: int) -> str:
+        return self.names[place] or f"column {place + 1}"
 
 
 def no_such_column(where: object, name: str, names: Sequence[str]) -> HatoolsError:
@@ -250,34 +90,53 @@ def no_such_column(where: object, name: str, names: Sequence[str]) -> HatoolsErr
     return HatoolsError(f"{where}: has no column '{name}'. {hint}.")
 
 
-def read_table(path: Path, expected: Collection[str] = (), labels: bool = False) -> Table:
-    """Read a table whose header should hold some of the `expected` names."""
-    return table_of(path, read_lines(path, expected), labels=labels)
+def read_table(path: Path, expected: Collection[str] = (), header: bool | None = None) -> Table:
+    """Read a table of text, whose header holds some of the `expected` names.
 
-
-def table_of(path: Path, text: Lines, names: Sequence[str] = (), labels: bool = False) -> Table:
-    """The lines as a table. With `names`, they have no header.
-
-    Totals are dropped. With `labels`, only one in the last row is: a label may be "mean".
+    With none expected it is a table of numbers, which keeps its rows of empty cells.
     """
-    header = list(names) or _split(text.lines[0].lstrip("# "), text.separator)
-    rows = {text.numbers[n]: text.cells(n) for n in range(not names, len(text.lines))}
-    rows = {line: row for line, row in rows.items() if row != header and not is_comment(row[0])}
-    totals = [line for line, row in rows.items() if fold(row[0]).strip(":") in _SUMMARY_ROWS]
-    if not labels or totals == list(rows)[-1:]:
-        rows = {line: row for line, row in rows.items() if line not in totals}
-    # R leaves out the corner above its row names.
-    if rows and all(len(row) == len(header) + 1 for row in rows.values()):
-        header = ["", *header] if any(row[-1] for row in rows.values()) else header
-    for line, row in rows.items():
-        if any(row[len(header) :]):
-            raise HatoolsError(
-                f"{path}, line {line}: has {len(row)} cells, and the header has {len(header)}. "
-                "Put quotes round cells that hold the separator."
-            )
-    padded = [(row + [""] * len(header))[: len(header)] for row in rows.values()]
-    cells = np.array(padded, object).reshape(len(rows), len(header))
-    return Table(path, header, cells, np.array(list(rows), int), text.separator)
+    with reading(path, "a table"):
+        lines = Lines(path)
+        top, start = (
+            lines.header_with(expected, header) if expected else lines.header_of_numbers(header)
+        )
+        names, start = lines.columns(top, start)
+        body = lines.body(top, start, names, blanks=not expected)
+        if not body and not expected:
+            raise HatoolsError(f"{path}: has a header and no rows.")
+        cells = _parse(list(body.values()), lines.separator, len(names), as_text=bool(expected))
+    # Separators at the ends of lines make columns. Without a header, only the last are sure to be.
+    first = lines.split(next(iter(body.values()), "")) + names
+    used = [c for c, name in enumerate(names) if name or first[c] or is_filled(cells[:, c])]
+    used = used if top else list(range(used[-1] + 1))
+    numbers, taken = np.array(list(body), int), lines.account(top, start, body)
+    return Table(path, [names[c] for c in used], cells[:, used], numbers, lines.separator, taken)
+
+
+def is_filled(cells: np.ndarray) -> bool:
+    return any(cell == cell and str(cell).strip() for cell in cells)
+
+
+def _parse(lines: list[str], separator: str, width: int, as_text: bool) -> np.ndarray:
+    """The cells. Unless `as_text`, columns of plain numbers come as numbers."""
+    import pandas as pd
+
+    if not lines:
+        return np.empty((0, width), object)
+    text = "\n".join([*lines, ""]).encode()
+    decimal = None if as_text else sure_decimal(text, separator)
+    return pd.read_csv(
+        io.BytesIO(text),
+        sep=r"\s+" if separator == " " else separator,
+        header=None,
+        usecols=range(width),
+        decimal=decimal or ".",
+        dtype=None if decimal else object,
+        na_filter=bool(decimal),
+        skipinitialspace=True,
+        skip_blank_lines=False,
+        low_memory=False,
+    ).to_numpy()
 
 
 def as_cell(text: str) -> str:

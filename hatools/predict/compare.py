@@ -8,6 +8,7 @@ import numpy as np
 from hatools.errors import HatoolsError
 from hatools.evaluate.paired import Difference
 from hatools.evaluate.resampling import jackknife_margin
+from hatools.labels import label_key
 from hatools.predict import metrics
 from hatools.predict.folds import assign_folds
 from hatools.predict.metrics import Predictions, Scores
@@ -148,12 +149,12 @@ def _paired(both: str, first: Predicted, second: Predicted) -> tuple[Predicted, 
         raise refusal("come from cross-validation and from a saved model", "kind of model")
     for what, options in _REMEDIES.items():
         ours, theirs = first.made_with.get(what), second.made_with.get(what)
-        if ours and theirs and ours.casefold() != theirs.casefold():
+        if ours and theirs and label_key(ours) != label_key(theirs):
             raise refusal(f"were made with different {what}: {ours}, against {theirs}", options)
     if len(common) < max(3, _LEAST_SHARED * most * (first.folds is not None)):
         raise refusal(f"share only {len(common)} of {most} subjects", "subjects")
     first, second = first.of(common), second.of(common)
-    classes = [[name.casefold() for name in side.classes] for side in (first, second)]
+    classes = [list(map(label_key, side.classes)) for side in (first, second)]
     if classes[0] != classes[1] or not np.allclose(first.actual, second.actual, atol=0):
         raise refusal("have different actual values or classes", "--behavior and --numeric")
     if not _same_sets(first.groups, second.groups):

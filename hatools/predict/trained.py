@@ -7,6 +7,7 @@ import numpy as np
 
 from hatools.errors import HatoolsError, listing
 from hatools.evaluate.edges import Edges
+from hatools.labels import label_key
 from hatools.names import subject_key
 from hatools.notices import log
 from hatools.predict.metrics import Predictions
@@ -201,11 +202,11 @@ def _recoded(trait: Trait, like: Trait) -> Trait:
         return trait
     numbers = np.unique(trait.values[np.isfinite(trait.values)])
     labels = [trait.classes[int(n)] if trait.classes else f"{n:.15g}" for n in numbers]
-    codes = {label.casefold(): float(code) for code, label in enumerate(like.classes)}
+    codes = {label_key(label): float(code) for code, label in enumerate(like.classes)}
     values = np.full(len(trait.values), np.nan)
     for number, label in zip(numbers, labels, strict=True):
         try:
-            values[trait.values == number] = codes[label.casefold()] if codes else float(label)
+            values[trait.values == number] = codes[label_key(label)] if codes else float(label)
         except (KeyError, ValueError):
             expected = listing(like.classes) or "numbers"
             remedy = f" If it is a quantity, train with --numeric {trait.name}." * label.isdecimal()

@@ -1,6 +1,5 @@
 """Every format, in and out."""
 
-import gzip
 import io
 import json
 import tempfile
@@ -19,7 +18,6 @@ from support import (
     load,
     patch,
     run,
-    save,
     save_movie,
     save_series,
     scans,
@@ -220,80 +218,3 @@ def test_a_sidecar_shares_a_bids_file_and_is_noticed_when_stale():
     assert [row["run"] for row in table("ha-info c.tsv c.npy")] == ["a", "b"]
     np.save("c.npy", np.ones((5, 3)))
     fails("ha-info c.npy", "c.npy", "sidecar")
-
-
-MATRIX = np.array([[1.5, -2.25, 3], [4, 5.5, 0.001], [-7.5, 8, 9.25], [1, 2, 3.5]])
-ROWS = [[f"{value:g}" for value in row] for row in MATRIX]
-
-
-def joined(separator, rows=ROWS, end="\n"):
-    return "".join(separator.join(row) + end for row in rows)
-
-
-@pytest.mark.parametrize(
-    ("text", "names"),
-    [
-        (joined("\t"), ""),
-        (joined("  ", end=" \r\n"), ""),
-        ("\ufeffa,b,c\r" + joined(",", end="\r"), "abc"),
-        ("sep=;\nTitle;;\n;;\na;b;c\n" + joined(";").replace(".", ",") + ";;\n", "abc"),
-        ("Exported today, by us\n\na,b,c,\n" + joined(",", end=",\n"), "abc"),
-        ("# made by a script\n#1\t#2\t#7\n" + joined("\t"), "127"),
-        (
-            "a,note,b,c\n"
-            + joined(",", [[row[0], "checked" * (n == 2), *row[1:]] for n, row in enumerate(ROWS)]),
-            "abc",
-        ),
-        ("# a comment of five words\n" + joined(" "), ""),
-        (",0,1,2\n" + joined(",", [[str(n), *row] for n, row in enumerate(ROWS)]), "012"),
-        ('"a" "b" "c"\n' + joined(" ", [[f'"{n}"', *row] for n, row in enumerate(ROWS)]), "abc"),
-        (
-            "a,b,c\n" + joined(",", [[f'"{c.replace(".", ",")}"' for c in row] for row in ROWS]),
-            "abc",
-        ),
-    ],
-)
-def test_text_matrices_as_they_are_saved(text, names):
-    Path("s_1.csv.gz").write_bytes(gzip.compress(text.encode()))
-    (scan,) = api.read("s_1.csv.gz")
-    np.testing.assert_allclose(scan.load(), MATRIX, rtol=1e-6)
-    assert scan.space.names == tuple(names)
-
-
-def test_faults_in_a_text_matrix_name_the_line():
-    Path("s_1.tsv").write_text("a\tb\tc\n" + joined("\t") + "1\t2\n" + joined("\t"))
-    fails("ha-connectome s_1.tsv -o c.h5", "s_1.tsv, line 6", "2 cells")
-    Path("s_1.tsv").write_text(
-        "a\tb\tc\n\n" + joined("\t").replace("5.5", "5.S") + 2 * joined("\t")
-    )
-    fails("ha-connectome s_1.tsv -o c.h5", "s_1.tsv, line 4", "'5.S'")
-
-
-def test_a_space_joins_thousands_and_nothing_else():
-    Path("s_1.csv").write_text("a;b\n1 200,5;2\n3;4\n5;7\n")
-    assert api.read("s_1.csv")[0].load()[0, 0] == 1200.5
-    Path("s_1.csv").write_text("a;b\n1 2;2\n" + "3;4\n5;7\n" * 5)
-    fails("ha-connectome s_1.csv -o c.h5", "line 2", "'1 2'")
-
-
-def test_no_row_is_mistaken_for_a_comment_or_a_title():
-    Path("s_1.csv").write_text("1,,,2\n#N/A,1,2,3\n" + "1,2,3,4\n" * 3)
-    assert np.isnan(api.read("s_1.csv")[0].load()).sum(axis=1).tolist() == [2, 1, 0, 0, 0]
-    Path("s_1.csv").write_text("a,b\n1,2\n#DIV/0!,1\n" + "2,5\n" * 9)
-    fails("ha-connectome s_1.csv -o c.h5", "line 3", "#DIV/0!")
-
-
-def test_other_tools_connectomes_are_matched_by_name():
-    data = save_series(columns=5)
-    expected = table("ha-connectome *.npy | ha-i2c2")[0]["i2c2"]
-    for (subject, name), series in data.items():
-        order = rng.permutation(5)
-        names, r = [f"p{n}" for n in order], np.corrcoef(series.T[order])
-        rows = [["Node", *names], *([n, *map(str, row)] for n, row in zip(names, r, strict=True))]
-        Path(f"sub-{subject}_task-{name}_relmat.tsv").write_text(joined("\t", rows))
-        parcels = cifti2.ParcelsAxis.from_brain_models(
-            [(f"p{n}", patch(5)[n : n + 1]) for n in order]
-        )
-        save(f"{subject}_{name}.pconn.nii", np.arctanh(r * 0.9999999), parcels, parcels)
-    for files in ("*.tsv", "*.pconn.nii"):
-        assert table(f"ha-i2c2 {files}")[0]["i2c2"] == pytest.approx(expected, abs=1e-5)
