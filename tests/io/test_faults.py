@@ -29,8 +29,8 @@ def test_a_stream_cut_half_way_fails_the_last_command(output):
 
 def test_a_first_command_that_fails_half_way_fails_the_pipe():
     save_series()
-    Path("s5_c.tsv").write_text("1\t2\n3\t5\n4\tx\n" + "6\t1\n" * 9)
-    fails("ha-connectome *.npy *.tsv | ha-i2c2 -o out.tsv", "s5_c.tsv, line 3", "end mark")
+    Path("s5_c.tsv").write_text("6\t1\n" * 12)
+    fails("ha-connectome *.npy *.tsv | ha-i2c2 -o out.tsv", "s5_c.tsv", "constant", "end mark")
     fails("false | ha-i2c2", "empty")
     Path("old.h5").write_text("earlier")
     fails("ha-connectome *.npy *.tsv -o old.h5", "s5_c.tsv")
