@@ -35,6 +35,7 @@ from hatools.io.atomic import atomic_file
 from hatools.io.behavior import BehaviorTables, Request
 from hatools.io.inputs import Reader
 from hatools.io.labels import EventFiles, LabelTable
+from hatools.io.matrix import Layout
 from hatools.io.outputs import write_scans as write
 from hatools.io.working import working_folder
 from hatools.names import subject_key
@@ -80,8 +81,13 @@ def read(
     mask: Name | None = None,
     frames: tuple[int, int | None] | None = None,
     mix_releases: bool = False,
+    rows: str | None = None,
+    header: bool | None = None,
 ) -> list[Scan]:
-    """The files' scans, in order of subject and run."""
+    """The files' scans, in order of subject and run.
+
+    `rows` ("frames" or "regions") and `header` settle a text or `.npy` matrix that is unclear.
+    """
     paths = [paths] if isinstance(paths, str | Path) else list(paths)
     if not paths and not manifest:
         raise HatoolsError("there are no files to read.")
@@ -92,6 +98,7 @@ def read(
         frames,
         compared=False,
         mix_releases=mix_releases,
+        layout=Layout(rows, header),
     )
     return list(reader.read(paths))
 

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 def reader(compared: bool = True) -> Reader:
     from hatools.io.inputs import Reader
+    from hatools.io.matrix import Layout
 
     option = options().get
     return Reader(
@@ -35,6 +36,8 @@ def reader(compared: bool = True) -> Reader:
         compared=compared,
         mix_releases=bool(option("mix_releases")),
         runs_seen=_runs_seen(),
+        # Labels are counted against the rows, which settles what those are.
+        layout=Layout(option("rows") or (option("labels") and "frames"), option("header")),
     )
 
 

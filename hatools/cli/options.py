@@ -101,6 +101,17 @@ reads_series = together(
         metavar="A:B",
         help="Use frames A to B-1 of each run, counted from 0 in the original run.",
     ),
+    click.option(
+        "--rows",
+        type=click.Choice(["frames", "regions"]),
+        help="What the rows of text and .npy inputs are. [default: frames, and a file that looks "
+        "the other way round is refused]",
+    ),
+    click.option(
+        "--header/--no-header",
+        default=None,
+        help="Whether text inputs have a row of names. [default: as they show, or refused]",
+    ),
 )
 format_option = click.option(
     "--format",

@@ -48,6 +48,8 @@ def _connectomes(scans: Iterable[Scan], kind: str, fisher_z: bool) -> Iterator[S
             raise HatoolsError(
                 f"{scan}: has {frames} frame{'s' * (frames > 1)}, and a connectome needs "
                 f"{_FEWEST_DEGREES + 1} or more, or noise would correlate strongly."
+                + " If its rows are regions, give --rows regions."
+                * (scan.format in ("tsv", "npy"))
             )
         load = partial(_connectome, scan, kind, fisher_z)
         yield replace(scan, kind="connectome", load=load, measure=kind, fisher_z=fisher_z)

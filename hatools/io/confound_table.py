@@ -94,9 +94,9 @@ def usual_name(name: str) -> str:
     return _OLD_NAME.sub(lambda old: _OLD_NAMES[old[0]], _HASH.sub("", fold(name)))
 
 
-def read_confound_table(path: Path) -> ConfoundTable:
+def read_confound_table(path: Path, frames: int = 0) -> ConfoundTable:
     with reading(path, "a table of numbers"):
-        text = open_text(path)
+        text = open_text(path, frames)
         values = text.values()
     written = [fold(name) for name in text.names]
     names = [usual_name(name) for name in written] or [str(n + 1) for n in range(values.shape[1])]

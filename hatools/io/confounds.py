@@ -63,7 +63,7 @@ class NuisanceFiles:
 
     def __call__(self, scan: Scan) -> Nuisance:
         confounds, censor = (
-            read_confound_table(file_for(pattern, scan)) if pattern else None
+            read_confound_table(file_for(pattern, scan), scan.frames.length) if pattern else None
             for pattern in (self.confounds, self.censor)
         )
         tables = [table for table in (confounds, censor) if table]

@@ -13,6 +13,7 @@ from hatools.io import bids, cifti, gifti, matrix, nifti, sidecar
 from hatools.io.atomic import Staging
 from hatools.io.files import reading
 from hatools.io.header import scan_from_header
+from hatools.io.matrix import UNSTATED, Layout
 from hatools.io.sidecar import Entry
 from hatools.io.tables import as_cell
 from hatools.io.trust import believed
@@ -54,7 +55,9 @@ def format_by_name(name: str) -> str | None:
     return next((format for ending, format in endings.items() if name.endswith(ending)), None)
 
 
-def read_scan(path: Path, mask: Grayordinates | None, needs_mask: bool = True) -> Scan:
+def read_scan(
+    path: Path, mask: Grayordinates | None, needs_mask: bool = True, layout: Layout = UNSTATED
+) -> Scan:
     """A file's scan. Its subject and run are empty unless the file's own metadata give them."""
     format = format_by_name(path.name)
     if format is None or is_gzipped_cifti(path):
@@ -65,7 +68,7 @@ def read_scan(path: Path, mask: Grayordinates | None, needs_mask: bool = True) -
         if path.suffix.lower() == ".nii" and cifti.is_cifti(path):
             scan = cifti.read(path)
         else:
-            read = partial(_read, path, format, mask, needs_mask)
+            read = partial(_read, path, format, mask, needs_mask, layout)
             entry = sidecar.entry_in(contents, path)
             scan = (entry and _as_ours(path, read(entry), entry)) or read(None)
         scan = bids.with_timing(scan, path, contents)
@@ -78,7 +81,12 @@ def read_scan(path: Path, mask: Grayordinates | None, needs_mask: bool = True) -
 
 
 def _read(
-    path: Path, format: str, mask: Grayordinates | None, needs_mask: bool, entry: Entry | None
+    path: Path,
+    format: str,
+    mask: Grayordinates | None,
+    needs_mask: bool,
+    layout: Layout,
+    entry: Entry | None,
 ) -> Scan:
     """The file's own scan, with the columns that a sidecar's entry gives, where they fit it."""
     brain = entry.space if entry and isinstance(entry.space, Grayordinates) else None
@@ -88,12 +96,9 @@ def _read(
         return nifti.read(path, mask or (None if needs_mask else nifti.whole_volume(path)))
     if format == "gifti":
         return gifti.read(path, brain)
-    if format == "npy":
-        scan = matrix.read_npy(path)
-    elif entry and (entry.untouched or not entry.sketch):
-        scan = matrix.read_text(path, bool(column_names(entry.space)))
-    else:
-        scan = matrix.read_text(path, None)
+    if entry and (entry.untouched or not entry.sketch):
+        layout = Layout(header=bool(column_names(entry.space)), ours=True)
+    scan = (matrix.read_npy if format == "npy" else matrix.read_text)(path, layout)
     return replace(scan, space=_columns(path, scan.space, entry)) if entry else scan
 
 

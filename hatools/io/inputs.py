@@ -19,6 +19,7 @@ from hatools.io import gifti, hdf5, nifti, pipe, scan_file
 from hatools.io.files import reading
 from hatools.io.formats import read_scan
 from hatools.io.manifest import read_manifest
+from hatools.io.matrix import UNSTATED, Layout
 from hatools.io.naming import Name, name_from_path, name_from_pattern
 from hatools.names import RunChoice, run_key
 from hatools.releases import one_release, pipeline_of
@@ -46,6 +47,7 @@ class Reader:
     mix_releases: bool = False
     runs_seen: list[str] = field(default_factory=list)
     """Grows to hold the name of every run in the input, chosen or not."""
+    layout: Layout = UNSTATED
 
     def read(self, arguments: Sequence[str | Path]) -> list[Scan] | Iterator[Scan]:
         """A sorted list if the inputs are files, whose headers are then all checked; else an
@@ -98,7 +100,7 @@ class Reader:
         place = path.absolute() if self.absolute else path
         if is_hdf5(path):
             return scan_file.read(place)
-        scan = read_scan(place, self._mask, self.needs_mask)
+        scan = read_scan(place, self._mask, self.needs_mask, self.layout)
         if self.manifest:
             if (name := self._manifest.get(Path(os.path.abspath(path)))) is None:
                 raise HatoolsError(f"{path}: is not listed in {self.manifest}.")

@@ -212,9 +212,8 @@ def _are_names(cells: tuple[str, ...]) -> bool:
     return len(set(cells)) == len(cells) and not all(_NUMBERING.fullmatch(fold(c)) for c in cells)
 
 
-def read_text(path: Path, has_header: bool | None = None, layout: Layout = UNSTATED) -> Scan:
-    """`has_header` is given for a file that hatools wrote, whose sidecar says."""
-    layout = layout if has_header is None else Layout(header=has_header, ours=True)
+def read_text(path: Path, layout: Layout = UNSTATED) -> Scan:
+    """The text is parsed here, since its values say what it is, and they are held for `load`."""
     table, values, names, row_names, clocks = _parsed(path, layout)
     stored, way = Held(values, lambda: _parsed(path, layout).matrix), layout
     if not (layout.ours or shapes.connectome_kind(values)):

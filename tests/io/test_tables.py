@@ -334,6 +334,18 @@ def test_any_table_may_come_through_a_pipe():
         assert run(line.format(f"<(cat {name})")).stdout == run(line.format(name)).stdout != ""
 
 
+@pytest.mark.parametrize("spacer", [False, True])
+def test_blank_rows_of_confounds_count_when_the_run_has_frames_for_them(spacer):
+    series, confounds = bold(), bold(regions=2, seed=1)
+    series.iloc[9] = confounds.iloc[9] = np.nan
+    (series.dropna() if spacer else series).to_csv("s_1.csv", index=False)
+    confounds.to_csv("c.csv", index=False)
+    run("ha-clean s_1.csv --confounds c.csv -o out.npy")
+    design, values = np.c_[np.ones(59), confounds.dropna()], series.dropna().to_numpy()
+    expected = values - design @ np.linalg.lstsq(design, values)[0]
+    np.testing.assert_allclose(np.load("out.npy"), expected, atol=1e-4)
+
+
 def test_a_design_keeps_its_trend_and_loses_its_index():
     np.save("s_1.npy", bold())
     design = bold(regions=2).assign(trend=np.arange(60))
