@@ -31,7 +31,6 @@ FILTERS = (
 STATISTICS = (
     "ha-i2c2 edges.h5",
     ("ha-fingerprint edges.h5", 2),
-    (f"ha-predict edges.h5 {TRAITS} trait", 3),
     ("ha-report a=edges.h5 b=edges.h5 -o report.html", 2),
 )
 FITS = (
@@ -69,6 +68,7 @@ CASES = {
             f"ha-decode {TRAITS} group --atlas atlas.nii --permutations 10 s*.nii",
             f"ha-rsa {LABELS} {TRAITS} group s*.nii",
             *STATISTICS,
+            (f"ha-predict edges.h5 {TRAITS} trait", 3),
         ),
     ),
     "scans": ((1000, 2, 30), 0, (*FILTERS, *STATISTICS)),

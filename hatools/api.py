@@ -88,7 +88,7 @@ def read(
 
     `rows` ("frames" or "regions") and `header` settle a text or `.npy` matrix that is unclear.
     """
-    paths = [paths] if isinstance(paths, str | Path) else list(paths)
+    paths = _listed(paths)
     if not paths and not manifest:
         raise HatoolsError("there are no files to read.")
     reader = Reader(
@@ -105,7 +105,14 @@ def read(
 
 def _cohort(scans: Iterable[Scan]) -> list[Scan]:
     """Scans that are to be compared, in order. None may hold another's frames."""
-    return list(distinct_data(distinct_names(sorted(scans, key=lambda scan: scan.sort_key))))
+    if not (ordered := sorted(scans, key=lambda scan: scan.sort_key)):
+        raise HatoolsError("there are no scans. An iterator of scans can be used only once.")
+    return list(distinct_data(distinct_names(ordered)))
+
+
+def _listed(names: Any) -> list[Any]:
+    """One name or several, so that a lone string is not taken letter by letter."""
+    return [names] if isinstance(names, str | Path) else list(names)
 
 
 def _labels(path: Name, scans: Sequence[Scan]) -> LabelTable:
@@ -133,9 +140,8 @@ def fit(
     with ExitStack() as stack:
         scratch = stack.enter_context(working_folder(output, None))
         path, _ = stack.enter_context(atomic_file(output, inputs, scratch.folder))
-        runs = [train] if isinstance(train, str) else train
         labeller = _labels(labels, scans) if labels else None
-        job = Job(scratch, runs, force, partial(choose_device, device), labeller)
+        job = Job(scratch, _listed(train), force, partial(choose_device, device), labeller)
         if isinstance(settings, Transforms):
             fitted = fitting.fit_to_template(scans, settings, job)
         else:
@@ -191,7 +197,10 @@ def predict(
 ) -> list[Row]:
     """As `ha-predict`. The other options are `covariates`, `groups`, `id_column`, `missing`,
     `numeric` and `classes`."""
-    tables = BehaviorTables(Request(list(map(Path, behavior)), targets, **columns))
+    for name in columns.keys() - {"groups", "id_column"}:
+        columns[name] = _listed(columns[name])
+    files = list(map(Path, _listed(behavior)))
+    tables = BehaviorTables(Request(files, _listed(targets), **columns))
     edges = gather_edges(_cohort(scans), by_subject=validation.averages_runs)
     study = Study(edges, tables.for_subjects(list(edges.rows_by_subject())), validation)
     return cross_validate(study).summary

@@ -78,8 +78,6 @@ def agreement(
     if not isinstance(window, Integral) or window < 1:
         raise UsageError(f"the window is {window}; expected a whole number of frames, 1 or more.")
     scans = sorted(scans, key=lambda scan: scan.sort_key)
-    if not scans:
-        raise HatoolsError("there are no scans. An iterator of scans can be used only once.")
     require_one_space(scans)
     for scan in scans:
         scan.require("series")

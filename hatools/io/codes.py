@@ -5,12 +5,16 @@ import re
 import numpy as np
 
 _FAMILY = re.compile(r"fam(ily|ilies|ilie|ille|ilia)?|household|pedigree|sibship|kinship")
-_RELATIVE = re.compile(r"fid|twins?(hip)?|pair|sib(ling)?s?|mother|father|maternal|paternal|mom")
+_RELATIVE = re.compile(
+    r"fid|ped|twins?(hip)?|pair|dyad|sib(ling)?s?|parents?|mother|father|maternal|paternal|mom"
+)
+_QUALIFIERS = {"genetic", "gen", "bio", "biological", "birth", "zyg", "cluster", "unit", "set"}
 _IDENTIFIER = {"id", "ids", "uid", "guid", "identifier"}
 _NUMBERING = {"code", "no", "nr", "num", "number", "index", "key", "label", "name", "group", "rel"}
 # Names such as FAMILYID have nothing between their words.
 _RUN_TOGETHER = re.compile(
-    rf"(rel|twin)?({_FAMILY.pattern}|{_RELATIVE.pattern})(id|code|no|nr|num|number)?"
+    rf"(?P<before>rel|twin)?(?P<kin>{_FAMILY.pattern}|{_RELATIVE.pattern})"
+    r"(?P<after>id|code|no|nr|num|number|group)?"
 )
 _LARGEST_FAMILIES = 6
 """The median size. A column with fewer values says something else, such as which twin was born first."""
@@ -20,11 +24,15 @@ _CLASS_WORDS = re.compile(
 )
 _MOST_CLASSES = 40
 """More than the sites of the large consortia, and fewer than the values of a score such as IQ."""
+_MOST_VERSIONS = 10
 _LEAST_CLASS = 3
 _FEW = 4
 """A target with more values than this is a scale, as five-point ratings are."""
 
-_MISSING_CODE = re.compile(r"-?(([5-9])\2+|9+[5-8]|99+\.9+)|-[1789]")
+# Repeated digits, small negatives, UK Biobank's -121, -313 and -818, and the limits of integer types.
+_MISSING_CODE = re.compile(
+    r"-?(([5-9])\2+|9+[5-8]|99+\.9+)|-([13789]|121|313|818|32768)|255|32767|65535|2147483647"
+)
 
 
 def _words(name: str) -> list[str]:
@@ -35,7 +43,7 @@ def _family_words(name: str) -> set[str]:
     words: set[str] = set()
     for word in _words(name):
         match = _RUN_TOGETHER.fullmatch(word)
-        words |= {match[1], match[2], match[5]} - {None} if match else {word}
+        words |= {*match.groupdict().values()} - {None} if match else {word}
     return words
 
 
@@ -49,7 +57,7 @@ def may_be_family(name: str) -> bool:
     """True of `family`, `twin_pair` and `Mother_ID` too, and not of `family_income`."""
     words = _family_words(name)
     kin = {word for word in words if _FAMILY.fullmatch(word) or _RELATIVE.fullmatch(word)}
-    return bool(kin) and bool(words & _IDENTIFIER or words <= kin | _NUMBERING)
+    return bool(kin) and bool(words & _IDENTIFIER or words <= kin | _NUMBERING | _QUALIFIERS)
 
 
 def are_families(values: np.ndarray) -> bool:
@@ -61,9 +69,12 @@ def are_families(values: np.ndarray) -> bool:
 def may_be_classes(name: str, values: np.ndarray, is_target: bool) -> bool:
     """Whether numbers may only be labels. As classes, a covariate is safe even if they are not."""
     levels = np.unique(values := values[np.isfinite(values)])
-    if (levels % 1).any() or 2 * len(levels) > len(values):
+    if 2 * len(levels) > len(values):
         return False
     words = _words(name)
+    if (levels % 1).any():
+        # Field strengths and software versions have decimals too, and few values.
+        return not is_target and len(levels) <= min(_MOST_VERSIONS, len(values) / _LEAST_CLASS)
     if len(levels) <= _FEW or (words and all(map(_is_class_word, words))):
         return True
     if is_target or "age" in words:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from hatools.errors import HatoolsError, UsageError, listing
+from hatools.errors import HatoolsError, listing
 from hatools.io.cells import counts
 from hatools.io.matrix import open_text
 from hatools.io.naming import file_for
@@ -161,11 +161,7 @@ class EventFiles:
         return _Spelling(self.ignored)
 
     def __call__(self, scan: Scan) -> Labels:
-        stated = scan.step if scan.unit == "SECOND" else None
-        if not (step := self.step or stated):
-            raise UsageError(f"{scan}: does not say how many seconds a frame takes. Give --tr.")
-        if stated and abs(step - stated) > 1e-3 * step:
-            tally(f"scans whose own step, {stated:g} s, gives way to --tr", 1, str(scan))
+        step = scan.seconds_a_frame(self.step)
         self.files.append(path := file_for(self.pattern, scan))
         table = read_table(path, ("onset", "duration"))
         onsets, durations = (table.numbers(table.require(name)) for name in ("onset", "duration"))
@@ -178,9 +174,9 @@ class EventFiles:
         ).tolist():
             column = table.require("duration" if np.isfinite(onsets[row]) else "onset")
             raise table.bad_cell(column, row, "expected a time in seconds")
-        # BIDS counts from the first frame that is stored, whatever time the header gives it.
+        # BIDS counts from the first frame that is stored, and only StartTime moves that frame.
         events = tuple(
-            Event(name, onset / step, np.nan_to_num(duration) / step)
+            Event(name, (onset - scan.start_time) / step, np.nan_to_num(duration) / step)
             for name, onset, duration in zip(names, onsets, durations, strict=True)
             if name
         )

@@ -61,7 +61,8 @@ def test_a_quantity_read_as_classes_keeps_its_line_where_a_fold_lacks_a_value():
         ("SITE_ID", np.arange(COUNT) % 25, 25),
         ("Age_in_Yrs", 22 + np.arange(COUNT) % 15, 0),
         ("IQ", 80 + np.arange(COUNT) % 45, 0),
-        ("x", np.arange(COUNT) % 3 / 2, 0),
+        ("scanner_software", 1.5 + np.arange(COUNT) % 6 / 2, 6),
+        ("x", np.arange(COUNT) % 15 / 2, 0),
     ],
 )
 def test_which_covariates_are_classes(name, values, classes):
@@ -97,6 +98,7 @@ def test_families_however_spelt_and_nothing_else():
     for name in (
         *("FAMID", "FamilyID", "family", "Family ID", "family.id", "fam_no", "FID", "twin_pair"),
         *("ab_g_stc__design_id__fam", "Mother_ID", "household_id", "familynumber", "TwinPairID"),
+        *("sibling_group", "genetic_family", "ped_id", "parent_id", "ZygPair", "dyad"),
     ):
         write(y=y, **{name: pairs})
         assert np.array_equal(read().groups, 2 * pairs), name
@@ -113,7 +115,7 @@ def test_families_however_spelt_and_nothing_else():
     assert read().groups is None
 
 
-@pytest.mark.parametrize("code", [777, 888, 999, -99, 9999, 99, -9, 998, 999.9])
+@pytest.mark.parametrize("code", [777, 888, 999, -99, 9999, 99, -9, 998, 999.9, -818, 32767])
 def test_missing_codes_in_a_scale(code):
     scale = 1.0 + np.arange(COUNT) % 10
     holed = np.append(scale[:-1], code)
@@ -150,3 +152,13 @@ def test_a_target_that_its_covariate_settles_leaves_nothing_to_find():
     write(y=np.array([0.1, 3.3, -2.7, 1.9])[site], place=site + 1)
     rows = table(f"{PREDICT} --covariate place")
     assert rows[3]["unbiased"] == 0 and {row["p"] for row in rows} == {1}
+
+
+def test_the_library_takes_one_table_target_or_code_without_a_list():
+    save_connectomes(signal := np.arange(COUNT) % 10)
+    write(y=np.append(signal[:-1], -9999))
+    (table_name,) = Path().glob("*.csv")
+    scans = api.read(Path().glob("*.h5"))
+    rows = api.predict(scans, str(table_name), "y", missing="-9999")
+    assert rows == api.predict(scans, [table_name], ["y"], missing=["-9999"])
+    assert rows[0]["subjects"] == COUNT - 1
