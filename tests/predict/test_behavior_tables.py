@@ -160,5 +160,5 @@ def test_the_library_takes_one_table_target_or_code_without_a_list():
     (table_name,) = Path().glob("*.csv")
     scans = api.read(Path().glob("*.h5"))
     rows = api.predict(scans, str(table_name), "y", missing="-9999")
-    assert rows == api.predict(scans, [table_name], ["y"], missing=["-9999"])
+    np.testing.assert_equal(rows, api.predict(scans, [table_name], ["y"], missing=["-9999"]))
     assert rows[0]["subjects"] == COUNT - 1
