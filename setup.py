@@ -33,6 +33,7 @@ setup(
         "scipy>=1.14,<2",
         "threadpoolctl>=3.5,<4",
         "torch>=2.4,<3",
+        "xxhash>=3.4,<5",
     ],
     extras_require={
         "cluster": ["distributed>=2025.1"],

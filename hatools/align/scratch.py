@@ -16,7 +16,10 @@ from pathlib import Path
 
 import numpy as np
 
-from hatools.errors import HatoolsError
+from hatools.errors import HatoolsError, listing
+from hatools.io.checksum import bytes_of, checksum
+from hatools.io.files import DAMAGE
+from hatools.notices import log
 from hatools.parallel import in_background
 from hatools.resources import size_text
 from hatools.transform import Arrays
@@ -66,7 +69,7 @@ class Scratch:
         if self.writing and self.writing[0] == name:
             return True
         try:
-            return bool(_read(self._path(name)))
+            return bool(_read(self._path(name))[0])
         except (FileNotFoundError, ValueError):
             # A machine that loses power can leave a renamed file short.
             return False
@@ -74,7 +77,7 @@ class Scratch:
     def load(self, name: str) -> Arrays:
         """The arrays, which callers must not change."""
         pending = self.writing
-        return pending[1] if pending and pending[0] == name else _read(self._path(name))
+        return pending[1] if pending and pending[0] == name else _read(self._path(name))[0]
 
     def rename(self, name: str, to: str) -> None:
         self.flush()
@@ -88,6 +91,14 @@ class Scratch:
     def files(self) -> list[Path]:
         return [path for path in self.folder.iterdir() if _OURS.fullmatch(path.name)]
 
+    def drop_damaged(self) -> None:
+        """Check an earlier try's files. Those that share a key rest on each other, so go together."""
+        files = self.files()
+        damaged = [path for path in files if path.suffix == ".arrays" and not _is_sound(path)]
+        if damaged:
+            log.warning("%s: is damaged, so that work will be done again", listing(damaged, 2))
+            self.keep_only({path.name[:16] for path in files} - {p.name[:16] for p in damaged})
+
     def keep_only(self, keys: Collection[str]) -> None:
         """Remove the files of other keys, and unfinished ones."""
         self.flush()
@@ -100,7 +111,7 @@ class Scratch:
 
 
 def _write(path: Path, arrays: Arrays) -> None:
-    """The arrays, then a JSON list of their places, then that list's length."""
+    """The arrays, then a JSON index of their places and checksum, then the index's length."""
     # A worker that was given up for dead may still be writing the same file.
     unfinished = path.with_suffix(f".{os.urandom(4).hex()}.writing")
     with unfinished.open("wb") as file:
@@ -108,17 +119,27 @@ def _write(path: Path, arrays: Arrays) -> None:
         for name, array in arrays.items():
             file.write(bytes(-file.tell() % _ALIGNMENT))
             places[name] = array.dtype.str, array.shape, file.tell()
-            file.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
-        index = json.dumps(places).encode()
+            file.write(bytes_of(array))
+        index = json.dumps([places, checksum(arrays)]).encode()
         file.write(index + len(index).to_bytes(8))
     os.replace(unfinished, path)
 
 
-def _read(path: Path) -> Arrays:
+def _read(path: Path) -> tuple[Arrays, str]:
+    """The arrays, and the checksum that they were written with."""
     with path.open("rb") as file:
         pages = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    places = json.loads(pages[-8 - min(int.from_bytes(pages[-8:]), 1 << 26) : -8])
-    return {
+    places, expected = json.loads(pages[-8 - min(int.from_bytes(pages[-8:]), 1 << 26) : -8])
+    arrays = {
         name: np.frombuffer(pages, dtype, prod(shape), offset).reshape(shape)
         for name, (dtype, shape, offset) in places.items()
     }
+    return arrays, expected
+
+
+def _is_sound(path: Path) -> bool:
+    try:
+        arrays, expected = _read(path)
+    except DAMAGE:
+        return False
+    return checksum(arrays) == expected

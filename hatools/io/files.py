@@ -19,7 +19,7 @@ from hatools.errors import HatoolsError
 from hatools.resources import size_text
 
 # What parsers raise when bytes are not what the format promises.
-_DAMAGE = (
+DAMAGE = (
     ArithmeticError,
     AttributeError,
     BadZipFile,
@@ -41,7 +41,7 @@ def reading(path: object, expected: str) -> Iterator[None]:
     """Turn a failure to read `path` into an error that names it."""
     try:
         yield
-    except (OSError, *_DAMAGE) as error:
+    except (OSError, *DAMAGE) as error:
         if isinstance(error, OSError) and error.errno:
             raise HatoolsError(f"{path}: {os.strerror(error.errno)}.") from error
         cause = str(error).strip().partition("\n")[0][:200]

@@ -77,7 +77,7 @@ class Reader:
             with reading(path, "readable"):
                 if path.is_dir():
                     raise HatoolsError(f"{path}: is a folder. Name its files, as in {path}/*.")
-                if not path.is_file() or _start_of(path) == pipe.MAGIC:
+                if not path.is_file() or _start_of(path).startswith(pipe.SIGNATURE):
                     _open_stream(path.open("rb"), str(path), files, streams)
                 elif path.suffix != ".json":  # a sidecar that a glob caught
                     files.append(path)
@@ -148,8 +148,8 @@ def _open_stream(
 ) -> None:
     """Add what a stream holds: another command's scans, an HDF5 file, or one path a line."""
     start = stream.read(len(pipe.MAGIC))
-    if start == pipe.MAGIC:
-        streams.append(pipe.read(stream, name))
+    if start.startswith(pipe.SIGNATURE):
+        streams.append(pipe.read(stream, name, start))
     elif start == hdf5.SIGNATURE:
         paths.append(Path(f"/dev/fd/{stream.fileno()}") if stream.seekable() else _spool(stream))
     elif b"\0" in start or start[:1] == b"\x89":

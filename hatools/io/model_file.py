@@ -42,7 +42,8 @@ def write(trained: Trained, path: Path) -> None:
         "models": models,
     }
     with hdf5.creating(path, hdf5.MODEL) as file:
-        hdf5.write_record(file, record)
+        for name, value in record.items():
+            file.write(name, value)
 
 
 def read(path: Path) -> Trained:
@@ -55,14 +56,13 @@ def read(path: Path) -> Trained:
         return Fitted(parts, record["offsets"], record["spreads"], thresholds)
 
     with hdf5.opening(path, hdf5.MODEL) as file:
-        record = hdf5.read_record(file)
-        header = json.loads(record["header"])
+        header, models = json.loads(file.read("header")), file.read("models")
         return Trained(
-            {name: fitted(record["models"][name]) for name in header["models"]},
+            {name: fitted(models[name]) for name in header["models"]},
             traits(header["targets"]),
             traits(header["covariates"]),
-            record["base"],
-            space_from_record(record["space"]),
+            file.read("base"),
+            space_from_record(file.read("space")),
             header["runs"],
             header["fisher_z"],
             header["treatment"],

@@ -3,6 +3,9 @@
 After `MAGIC` come messages: eight bytes of length, then JSON. A scan's message is followed by
 its float32 values, column after column. A last message counts the scans; a stream without it
 was cut short, and its reader fails.
+
+Each length, JSON text and array is followed by eight bytes of checksum. That covers the whole
+stream so far, so nothing can be changed, lost, repeated or moved. Version 1 has no checksums.
 """
 
 import fcntl
@@ -13,27 +16,44 @@ from contextlib import suppress
 from typing import BinaryIO
 
 import numpy as np
+from xxhash import xxh3_64
 
 from hatools.errors import HatoolsError
+from hatools.io.checksum import bytes_of
 from hatools.io.files import reading, stored_order
 from hatools.io.header import header_of, scan_from_header, to_json
 from hatools.resources import require_memory
 from hatools.scan import Scan
 from hatools.space.layout import Record, Space, space_from_record
 
-MAGIC = b"\x89HATOOL1"
+SIGNATURE = b"\x89HATOOL"
+MAGIC, _MAGIC_1 = SIGNATURE + b"2", SIGNATURE + b"1"
 _LONGEST_MESSAGE = 1 << 28
 _PIPE_BYTES = 1 << 20
+# Data are summed in pieces that are still in the processor's cache from being copied.
+_PIECE_BYTES = 1 << 19
+
+
+def _pieces(data: memoryview) -> Iterator[memoryview]:
+    return (data[start : start + _PIECE_BYTES] for start in range(0, len(data), _PIECE_BYTES))
 
 
 def write(scans: Iterable[Scan], stream: BinaryIO) -> None:
     # Linux's default pipe holds 64 kB, which costs a context switch for every 14 grayordinates.
     with suppress(AttributeError, OSError):
         fcntl.fcntl(stream, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+    state = xxh3_64(MAGIC)
+
+    def put(data: bytes | memoryview) -> None:
+        for piece in _pieces(memoryview(data)):
+            stream.write(piece)
+            state.update(piece)
+        stream.write(state.digest())
 
     def send(message: Record) -> None:
         text = to_json(message).encode()
-        stream.write(len(text).to_bytes(8, "little") + text)
+        put(len(text).to_bytes(8, "little"))
+        put(text)
 
     stream.write(MAGIC)
     space, count = None, 0
@@ -41,7 +61,7 @@ def write(scans: Iterable[Scan], stream: BinaryIO) -> None:
         data = stored_order(scan.load())
         message = {"header": header_of(scan), "sources": [os.path.abspath(s) for s in scan.sources]}
         send(message if scan.space == space else {**message, "space": scan.space.record()})
-        stream.write(data.data)
+        put(bytes_of(data))
         stream.flush()
         space, count = scan.space, count + 1
         del data
@@ -49,19 +69,62 @@ def write(scans: Iterable[Scan], stream: BinaryIO) -> None:
     stream.flush()
 
 
+class _Receiver:
+    """Reads one command's output, and checks it as it comes."""
+
+    def __init__(self, stream: BinaryIO, name: str, magic: bytes) -> None:
+        if magic not in (MAGIC, _MAGIC_1):
+            raise HatoolsError(f"{name}: is damaged, or is the output of a later hatools.")
+        self.stream, self.name = stream, name
+        self.state = xxh3_64(magic) if magic == MAGIC else None
+
+    def fill(self, buffer: memoryview) -> None:
+        for piece in _pieces(buffer):
+            self._read_into(piece)
+            # The next command's output starts where this one's broke off.
+            if len(buffer) == len(MAGIC) and buffer in (MAGIC, _MAGIC_1):
+                raise self._cut_short()
+            if self.state:
+                self.state.update(piece)
+        if self.state:
+            self._read_into(memoryview(found := bytearray(self.state.digest_size)))
+            if found != self.state.digest():
+                raise HatoolsError(
+                    f"{self.name}: is damaged: it fails its checksum. A command before this one "
+                    "may have failed, or sent its messages into the pipe with 2>&1 or |&."
+                )
+
+    def message(self) -> Record:
+        self.fill(memoryview(prefix := bytearray(8)))
+        if (length := int.from_bytes(prefix, "little")) > _LONGEST_MESSAGE:
+            raise ValueError("a message is too long")
+        self.fill(memoryview(text := bytearray(length)))
+        return dict(json.loads(text))
+
+    def _read_into(self, buffer: memoryview) -> None:
+        if self.stream.readinto(buffer) != len(buffer):  # type: ignore[attr-defined]
+            raise self._cut_short()
+
+    def _cut_short(self) -> HatoolsError:
+        return HatoolsError(
+            f"{self.name}: ended without its end mark, so the command before this one failed or "
+            "was stopped. Nothing was written."
+        )
+
+
 class _Payload:
     """A scan's values. They are read when asked for, so that no one holds them longer than needed."""
 
-    def __init__(self, stream: BinaryIO, name: str) -> None:
-        self.stream, self.name = stream, name
+    def __init__(self, receiver: _Receiver) -> None:
+        self.receiver = receiver
         self.unread: tuple[int, int] | None = None
         self.values: np.ndarray | None = None
 
     def fetch(self) -> None:
         if self.unread:
-            self.values, self.unread = np.empty(self.unread[::-1], "<f4"), None
-            if self.stream.readinto(self.values.data) != self.values.nbytes:  # type: ignore[attr-defined]
-                raise _cut_short(self.name)
+            values, self.unread = np.empty(self.unread[::-1], "<f4"), None
+            self.receiver.fill(bytes_of(values))
+            self.values = values
 
     def __call__(self) -> np.ndarray:
         self.fetch()
@@ -70,32 +133,32 @@ class _Payload:
         return values.T
 
 
-def _cut_short(name: str) -> HatoolsError:
-    return HatoolsError(
-        f"{name}: ended without its end mark, so the command before this one failed or was "
-        "stopped. Nothing was written."
-    )
+def read(stream: BinaryIO, name: str, magic: bytes = MAGIC) -> Iterator[Scan]:
+    """The scans of a stream whose `magic` has been read, and of any streams that follow it."""
+    while magic:
+        if not magic.startswith(SIGNATURE):
+            raise HatoolsError(
+                f"{name}: has something other than a command's output after its end mark. "
+                "Give files as arguments, and keep messages out of the pipe."
+            )
+        yield from _scans(_Receiver(stream, name, magic))
+        magic = stream.read(len(MAGIC))
 
 
-def read(stream: BinaryIO, name: str) -> Iterator[Scan]:
-    """The scans of a stream whose `MAGIC` has been read, and of any streams that follow it."""
+def _scans(receiver: _Receiver) -> Iterator[Scan]:
     space: Space | None = None
-    count = 0
+    name, count = receiver.name, 0
     while True:
         with reading(name, "the output of a hatools command"):
-            message = _receive(stream, name)
+            message = receiver.message()
             if "end" in message:
-                following = stream.read(len(MAGIC))
-                if message["end"] != count or following not in (b"", MAGIC):
+                if message["end"] != count:
                     raise ValueError("its end mark is out of place")
-                if not following:
-                    return
-                count = 0
-                continue
+                return
             space = space_from_record(message["space"]) if "space" in message else space
             if space is None:
                 raise ValueError("its first scan has no space")
-            payload = _Payload(stream, name)
+            payload = _Payload(receiver)
             sources = tuple(map(str, message["sources"]))
             scan = scan_from_header(message["header"], space, payload, sources)
         require_memory(4 * scan.shape[0] * scan.shape[1], f"{name}: {scan}", "Is it damaged?")
@@ -103,16 +166,3 @@ def read(stream: BinaryIO, name: str) -> Iterator[Scan]:
         yield scan
         payload.fetch()
         count += 1
-
-
-def _receive(stream: BinaryIO, name: str) -> Record:
-    prefix = stream.read(8)
-    length = int.from_bytes(prefix, "little")
-    if prefix == MAGIC or len(prefix) < 8:
-        raise _cut_short(name)
-    if length > _LONGEST_MESSAGE:
-        raise ValueError("a message is too long")
-    text = stream.read(length)
-    if len(text) < length:
-        raise _cut_short(name)
-    return dict(json.loads(text))

@@ -20,9 +20,8 @@ def write(scans: Iterable[Scan], path: Path) -> None:
     spaces: dict[Space, int] = {}
     headers, space_numbers = [], []
     with hdf5.creating(path, hdf5.SCANS) as file:
-        data = file.create_group("data")
         for number, scan in enumerate(scans):
-            data.create_dataset(str(number), data=stored_order(scan.load()))
+            file.write(f"data/{number}", stored_order(scan.load()))
             headers.append(header_of(scan))
             space_numbers.append(spaces.setdefault(scan.space, len(spaces)))
         record = {
@@ -32,19 +31,22 @@ def write(scans: Iterable[Scan], path: Path) -> None:
             "space": np.array(space_numbers, np.int32),
             "spaces": {str(number): space.record() for space, number in spaces.items()},
         }
-        hdf5.write_record(file, record)
+        for name, value in record.items():
+            file.write(name, value)
 
 
 def read(path: Path) -> list[Scan]:
     with hdf5.opening(path, hdf5.SCANS) as file:
-        spaces = {int(n): space_from_record(r) for n, r in hdf5.read_record(file["spaces"]).items()}
-        described = zip(file["header"][()], file["space"][()], strict=True)
-        data, scans = file["data"], []
+        spaces = {int(n): space_from_record(r) for n, r in file.read("spaces").items()}
+        described = zip(file.read("header"), file.read("space"), strict=True)
+        scans = []
         for number, (header, space) in enumerate(described):
-            stored = hdf5.loader(path, data, str(number), hdf5.SCANS)
+            stored = file.array_loader(f"data/{number}")
             scan = scan_from_header(json.loads(header), spaces[space], stored, (str(path),))
             scans.append(replace(scan, load=partial(_rows_by_columns, scan, stored)))
-        return scans
+    if not scans:
+        raise HatoolsError(f"{path}: holds no scans.")
+    return scans
 
 
 def _rows_by_columns(scan: Scan, stored: Callable[[], np.ndarray]) -> np.ndarray:

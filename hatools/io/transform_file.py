@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -24,6 +23,9 @@ from hatools.transform import (
     Tiling,
     Transforms,
 )
+
+# The parts of a template that are read at once. Its other parts are arrays, read when needed.
+_DESCRIPTION = {f"template/{name}" for name in ("subjects", "frames", "classes", "plan")}
 
 
 def write(transforms: Transforms, path: Path) -> None:
@@ -49,7 +51,7 @@ def write(transforms: Transforms, path: Path) -> None:
         }
     shared = transforms.shared()
     if transforms.template:
-        record["template"] = _template_record(transforms.template, shared)
+        record |= _template_parts(transforms.template, shared)
     if transforms.components:
         record |= {"components": transforms.components.record(), "shared": shared}
     if transforms.validation:
@@ -57,18 +59,19 @@ def write(transforms: Transforms, path: Path) -> None:
     if spaces := {str(n): s.space.record() for n, s in enumerate(subjects) if s.space}:
         record["spaces"] = spaces
     with hdf5.creating(path, hdf5.TRANSFORMS) as file:
-        hdf5.write_record(file, record)
+        for name, value in record.items():
+            file.write(name, value)
         for number, subject in enumerate(subjects):
-            hdf5.write_record(file.create_group(f"maps/{number}"), subject.load())
+            file.write(f"maps/{number}", subject.load())
 
 
 def _lists(ragged: Ragged) -> Record:
     return {"values": ragged.values.astype(np.int32), "bounds": ragged.bounds}
 
 
-def _template_record(template: Template, shared: Arrays) -> Record:
+def _template_parts(template: Template, shared: Arrays) -> Record:
     plan, neighbourhoods = template.plan, template.plan.neighbourhoods
-    return {
+    record = {
         **{name: array for name, array in template.load().items() if name not in shared},
         "subjects": list(template.subjects),
         "frames": to_json(stretch_records(template.stretches)),
@@ -82,59 +85,56 @@ def _template_record(template: Template, shared: Arrays) -> Record:
             **({} if plan.points is None else {"points": plan.points}),
         },
     }
+    return {f"template/{name}": value for name, value in record.items()}
 
 
 def read(path: Path, like: Transforms | None = None) -> Transforms:
     """A file fitted to the same template as `like` shares its layout, and so takes little memory."""
     with hdf5.opening(path, hdf5.TRANSFORMS) as file:
-        identity = file["template_identity"].asstr()[()]
+        identity = file.read("template_identity")
         if like is None or like.template_identity != identity:
             like = _layout(file, identity)
-        shared = hdf5.group_loader(path, "shared", hdf5.TRANSFORMS) if "shared" in file else dict
+        shared = file.arrays_loader(["shared"], "shared") if "shared" in file else dict
         return replace(
             like,
-            template=_template(path, file["template"], like, shared)
-            if "template" in file
-            else None,
-            subjects=_subjects(file, path),
-            history=steps_from(json.loads(file["history"][()])),
+            template=_template(file, like, shared) if "template" in file else None,
+            subjects=_subjects(file),
+            history=steps_from(json.loads(file.read("history"))),
             source=str(path),
             shared=shared,
         )
 
 
-def _layout(file: Any, identity: str) -> Transforms:
+def _layout(file: hdf5.StoredFile, identity: str) -> Transforms:
     """All that files with one template have in common."""
     spaces = {
-        name: space_from_record(hdf5.read_record(file[name]))
-        for name in ("space", "components")
-        if name in file
+        name: space_from_record(file.read(name)) for name in ("space", "components") if name in file
     }
     return Transforms(
-        settings=FitSettings(**json.loads(file["settings"][()])),
-        columns=file["columns"][()].astype(int),
-        tiling=_tiling(hdf5.read_record(file["tiling"])) if "tiling" in file else None,
+        settings=FitSettings(**json.loads(file.read("settings"))),
+        columns=file.read("columns").astype(int),
+        tiling=_tiling(file.read("tiling")) if "tiling" in file else None,
         template_identity=identity,
         template=None,
         subjects=(),
         space=spaces["space"],
         components=spaces.get("components"),
-        validation=tuple(json.loads(file["validation"][()])) if "validation" in file else (),
+        validation=tuple(json.loads(file.read("validation"))) if "validation" in file else (),
     )
 
 
-def _subjects(file: Any, path: Path) -> tuple[SubjectTransform, ...]:
-    names, identities = file["subject"].asstr()[()], file["identity"].asstr()[()]
-    described = zip(names, identities, file["training"][()], file["in_template"][()], strict=True)
-    spaces = hdf5.read_record(file["spaces"]) if "spaces" in file else {}
-    marks = file["training_origins"][()] if "training_origins" in file else ["[]"] * len(names)
+def _subjects(file: hdf5.StoredFile) -> tuple[SubjectTransform, ...]:
+    names = file.read("subject")
+    described = zip(names, *map(file.read, ("identity", "training", "in_template")), strict=True)
+    spaces = file.read("spaces") if "spaces" in file else {}
+    marks = file.read("training_origins") if "training_origins" in file else ["[]"] * len(names)
     return tuple(
         SubjectTransform(
             name,
             identity,
             stretches_from(json.loads(training), json.loads(marks[number])),
             bool(in_template),
-            hdf5.group_loader(path, f"maps/{number}", hdf5.TRANSFORMS),
+            file.arrays_loader([f"maps/{number}"], f"maps/{number}"),
             space_from_record(spaces[str(number)]) if str(number) in spaces else None,
         )
         for number, (name, identity, training, in_template) in enumerate(described)
@@ -158,16 +158,17 @@ def _tiling(record: Record) -> Tiling:
     return shape(np.unpackbits(record["filled"], count=size).view(bool))
 
 
-def _template(path: Path, group: Any, like: Transforms, shared: Callable[[], Arrays]) -> Template:
-    plan = hdf5.read_record(group["plan"])
+def _template(file: hdf5.StoredFile, like: Transforms, shared: Callable[[], Arrays]) -> Template:
+    plan = file.read("template/plan")
     tiles = Ragged(like.columns, plan["tile_bounds"])
     neighbourhoods = Neighbourhoods(Ragged(**plan["members"]), plan["weights"], tiles)
     targets = Ragged(**plan["targets"]) if "targets" in plan else None
-    stored = hdf5.group_loader(path, "template", hdf5.TRANSFORMS)
+    arrays = [name for name in file.names_in("template") if name not in _DESCRIPTION]
+    stored = file.arrays_loader(arrays, "template")
     return Template(
         Plan(like.space, neighbourhoods, targets, plan.get("points"), tuple(plan.get("names", ()))),
-        tuple(group["subjects"].asstr()[()]),
-        stretches_from(json.loads(group["frames"][()])),
-        lambda: shared() | {n: array for n, array in stored().items() if not n.startswith("plan/")},
-        tuple(group["classes"].asstr()[()]) if "classes" in group else (),
+        tuple(file.read("template/subjects")),
+        stretches_from(json.loads(file.read("template/frames"))),
+        lambda: shared() | stored(),
+        tuple(file.read("template/classes")) if "template/classes" in file else (),
     )

@@ -37,6 +37,7 @@ def working_folder(output: Path, parent: Path | None) -> Iterator[Scratch]:
         folder.mkdir(parents=True, exist_ok=True)
         with _locked(folder / "lock"):
             scratch = Scratch(folder)
+            scratch.drop_damaged()
             keep = bool(scratch.files())
             try:
                 with scratch:

@@ -3,7 +3,6 @@
 from dataclasses import replace
 from pathlib import Path
 
-import h5py
 import numpy as np
 import pytest
 from support import block, fails, patch, run, save, save_atlas, save_movie, zscore
@@ -11,6 +10,7 @@ from support import block, fails, patch, run, save, save_atlas, save_movie, zsco
 from hatools import api
 from hatools.align.methods import METHODS
 from hatools.align.methods.base import Blended
+from hatools.io import transform_file
 
 HELPFUL = [name for name, method in METHODS.items() if issubclass(method, Blended)]
 
@@ -82,8 +82,10 @@ def test_a_template_that_whitened_profiles_takes_no_new_subjects():
     save_movie(block())
     run("ha-fit --method regularized --penalty 1 s[1-4]*1.dtseries.nii -o x.h5")
     run("ha-fit --template x.h5 s5*1.dtseries.nii -o y.h5")
-    with h5py.File("x.h5", "r+") as file:
-        file["settings"][()] = file["settings"][()].replace(b',"whitened_targets":true', b"")
+    fitted = transform_file.read(Path("x.h5"))
+    older = replace(fitted, settings=replace(fitted.settings, whitened_targets=False))
+    transform_file.write(older, Path("older.h5"))
+    Path("older.h5").replace("x.h5")
     fails("ha-fit --template x.h5 s5*1.dtseries.nii -o z.h5", "x.h5", "Fit the template again")
 
 

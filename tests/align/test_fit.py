@@ -264,7 +264,7 @@ def test_the_file_holds_plain_arrays_that_its_man_page_explains():
     with h5py.File("x.h5") as file:
         assert (
             dict(file.attrs).items()
-            >= {"format": "hatools transforms", "format_version": 1}.items()
+            >= {"format": "hatools transforms", "format_version": 2}.items()
         )
         kinds = set()
         file.visititems(
