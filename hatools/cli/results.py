@@ -1,5 +1,6 @@
 """A command's output files: checked before the work, and put in place together after it."""
 
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -9,7 +10,8 @@ from hatools.cli.chosen import named_files, read_inputs, this_step
 from hatools.cli.tool import options
 from hatools.errors import UsageError
 from hatools.io import results as tables
-from hatools.io.atomic import Staging, atomic_file, refuse_replacing, staged, writing
+from hatools.io.atomic import Staging, atomic_file, refuse_replacing, staged, together
+from hatools.io.files import writing
 from hatools.io.outputs import STANDARD_OUTPUT, check_output, is_folder, write_file, write_into
 from hatools.scan import Scan
 from hatools.traits import Row
@@ -73,9 +75,9 @@ def results(
     targets = {name: options()[name] for name in names if options()[name]}
     if str(targets.get("output")) == "-":
         del targets["output"]
-    if len({Path(target).resolve() for target in targets.values()}) < len(targets):
+    if len({os.path.realpath(target) for target in targets.values()}) < len(targets):
         raise UsageError("two outputs have the same name.")
-    with ExitStack() as stack:
+    with together(), ExitStack() as stack:
         stagings = {}
         for name, target in targets.items():
             if name in scans:

@@ -1,9 +1,11 @@
-"""What every reader needs: errors that name the file, and arrays mapped from it."""
+"""What readers and writers need: errors that name the file, and arrays mapped from it."""
 
 import csv
+import errno
 import mmap
 import os
 import struct
+import tempfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,6 +18,7 @@ from zipfile import BadZipFile
 import numpy as np
 
 from hatools.errors import HatoolsError
+from hatools.io.stopping import lost_input, mapped_inputs
 from hatools.resources import size_text
 
 # What parsers raise when bytes are not what the format promises.
@@ -46,6 +49,25 @@ def reading(path: object, expected: str) -> Iterator[None]:
             raise HatoolsError(f"{path}: {os.strerror(error.errno)}.") from error
         cause = str(error).strip().partition("\n")[0][:200]
         raise HatoolsError(f"{path}: is damaged, or is not {expected} ({cause}).") from error
+
+
+@contextmanager
+def writing(target: object) -> Iterator[None]:
+    """Turn a failure to write `target` into an error that names it."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        if error.errno == errno.EFAULT:  # The kernel could not read the mapped values.
+            raise HatoolsError(lost_input()) from error
+        cause = os.strerror(error.errno) if error.errno else error
+        raise HatoolsError(f"{target}: cannot be written: {cause}.") from error
+
+
+def temporary_place() -> str:
+    """What an error calls a file under `TMPDIR`."""
+    return f"a working file in {tempfile.gettempdir()} (set TMPDIR to move it)"
 
 
 def refuse_labels(path: Path) -> NoReturn:
@@ -90,6 +112,7 @@ def mapped(
         with reading(path, "readable"), path.open("rb") as file:
             require_unchanged(path, before, os.fstat(file.fileno()))
             pages = mmap.mmap(file.fileno(), length, access=mmap.ACCESS_READ, offset=first_page)
+        mapped_inputs[path] = before
         return np.frombuffer(pages, dtype, prod(shape), offset - first_page).reshape(shape)
 
     return load

@@ -5,10 +5,9 @@ import re
 import shutil
 import sys
 import tempfile
-from atexit import register
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
@@ -16,17 +15,19 @@ from typing import BinaryIO
 from hatools.distinct import distinct_data, distinct_names
 from hatools.errors import HatoolsError, UsageError
 from hatools.io import gifti, hdf5, nifti, pipe, scan_file
-from hatools.io.files import reading
+from hatools.io.files import reading, temporary_place, writing
 from hatools.io.formats import read_scan
 from hatools.io.manifest import read_manifest
 from hatools.io.matrix import UNSTATED, Layout
 from hatools.io.naming import Name, name_from_path, name_from_pattern
+from hatools.io.stopping import at_exit
 from hatools.names import RunChoice, run_key
 from hatools.releases import one_release, pipeline_of
 from hatools.scan import Scan
 from hatools.space.layout import Grayordinates
 
 STANDARD_INPUT = "standard input"
+_PIECE_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ class Reader:
             if argument == "-":
                 if sys.stdin is None or sys.stdin.isatty():
                     raise UsageError("no input. Name files, or pipe in scans or a list of paths.")
-                _open_stream(sys.stdin.buffer, STANDARD_INPUT, paths, streams)
+                self._open_stream(sys.stdin.buffer, STANDARD_INPUT, paths, streams)
             else:
                 paths.append(Path(argument))
         files: list[Path] = []
@@ -78,7 +79,7 @@ class Reader:
                 if path.is_dir():
                     raise HatoolsError(f"{path}: is a folder. Name its files, as in {path}/*.")
                 if not path.is_file() or _start_of(path).startswith(pipe.SIGNATURE):
-                    _open_stream(path.open("rb"), str(path), files, streams)
+                    self._open_stream(path.open("rb"), str(path), files, streams)
                 elif path.suffix != ".json":  # a sidecar that a glob caught
                     files.append(path)
         if not files and not streams:
@@ -99,18 +100,63 @@ class Reader:
     def _read_file(self, path: Path) -> list[Scan]:
         place = path.absolute() if self.absolute else path
         if is_hdf5(path):
-            return scan_file.read(place)
+            return self._renamed(path, scan_file.read(place))
         scan = read_scan(place, self._mask, self.needs_mask, self.layout)
-        if self.manifest:
-            if (name := self._manifest.get(Path(os.path.abspath(path)))) is None:
-                raise HatoolsError(f"{path}: is not listed in {self.manifest}.")
-        elif self.pattern:
-            name = name_from_pattern(path, self.pattern, scan.run)
-        else:
-            name = Name(scan.subject, scan.run) if scan.subject else name_from_path(path)
+        name = self._given_name(path, scan.run) or (
+            Name(scan.subject, scan.run) if scan.subject else name_from_path(path)
+        )
         helpers = (str(helper) for helper in (self.manifest, self.mask) if helper)
         sources, pipeline = (*scan.sources, *helpers), scan.pipeline or pipeline_of(path.name)
         return [replace(scan, sources=sources, pipeline=pipeline).renamed(*name)]
+
+    def _given_name(self, path: Path, known_run: str) -> Name | None:
+        """What `--manifest` or `--pattern` calls a file."""
+        if self.manifest:
+            if (name := self._manifest.get(Path(os.path.abspath(path)))) is None:
+                raise HatoolsError(f"{path}: is not listed in {self.manifest}.")
+            return name
+        return name_from_pattern(path, self.pattern, known_run) if self.pattern else None
+
+    def _renamed(self, path: Path, scans: list[Scan]) -> list[Scan]:
+        """An HDF5 file's scans, under any name given to the file. No two names may become one."""
+        renamed: list[Scan] = []
+        origins: dict[Name, tuple[str, str]] = {}
+        for scan in scans:
+            if (given := self._given_name(path, scan.run)) is None:
+                return scans
+            name, own = Name(given.subject, given.run or scan.run), (scan.subject, scan.run)
+            if scan.subject != scans[0].subject or origins.setdefault(name, own) != own:
+                several = "runs" if scan.subject == scans[0].subject else "subjects"
+                raise UsageError(
+                    f"{path}: holds several {several}, and {self._naming_option} gives a file one "
+                    "name. Leave the option out, or write one file a scan with -o DIR/."
+                )
+            sources = (*scan.sources, str(self.manifest)) if self.manifest else scan.sources
+            renamed.append(replace(scan, sources=sources).renamed(*name))
+        return renamed
+
+    @property
+    def _naming_option(self) -> str | None:
+        return "--manifest" if self.manifest else "--pattern" if self.pattern else None
+
+    def _open_stream(
+        self, stream: BinaryIO, name: str, paths: list[Path], streams: list[Iterator[Scan]]
+    ) -> None:
+        """Add what a stream holds: another command's scans, an HDF5 file, or one path a line."""
+        start = stream.read(len(pipe.MAGIC))
+        if not start.startswith((pipe.SIGNATURE, hdf5.SIGNATURE)):
+            paths += _paths_in(stream, start, name)
+        elif self._naming_option:
+            raise UsageError(
+                f"{name}: holds scans that have no paths for {self._naming_option} to name. "
+                "Give it to the command that reads the files."
+            )
+        elif start == hdf5.SIGNATURE:
+            paths.append(
+                Path(f"/dev/fd/{stream.fileno()}") if stream.seekable() else _spool(stream)
+            )
+        else:
+            streams.append(pipe.read(stream, name, start))
 
     def select(self, stored: Sequence[Scan], streams: Sequence[Iterator[Scan]]) -> Iterator[Scan]:
         """The chosen runs of the files and then of the streams, cut to the chosen frames."""
@@ -143,19 +189,21 @@ def is_hdf5(path: Path) -> bool:
     return path.suffix.lower() in hdf5.SUFFIXES or _start_of(path) == hdf5.SIGNATURE
 
 
-def _open_stream(
-    stream: BinaryIO, name: str, paths: list[Path], streams: list[Iterator[Scan]]
-) -> None:
-    """Add what a stream holds: another command's scans, an HDF5 file, or one path a line."""
-    start = stream.read(len(pipe.MAGIC))
-    if start.startswith(pipe.SIGNATURE):
-        streams.append(pipe.read(stream, name, start))
-    elif start == hdf5.SIGNATURE:
-        paths.append(Path(f"/dev/fd/{stream.fileno()}") if stream.seekable() else _spool(stream))
-    elif b"\0" in start or start[:1] == b"\x89":
-        raise HatoolsError(f"{name}: holds neither a hatools command's output nor a list of paths.")
-    else:
-        paths += listed_paths(start + stream.read(), name)
+def _paths_in(stream: BinaryIO, start: bytes, name: str) -> list[Path]:
+    """The paths in a stream whose `start` has been read."""
+    binary = b"\0" in start or start[:1] == b"\x89"
+    text = start
+    # Reading stops at the first sign of scans, which may be a whole cohort.
+    while not binary and (more := stream.read(_PIECE_BYTES)):
+        latest = text[-len(start) :] + more
+        binary = pipe.SIGNATURE in latest or hdf5.SIGNATURE in latest
+        text += more
+    if binary:
+        raise HatoolsError(
+            f"{name}: holds neither a hatools command's output nor a list of paths. Is it "
+            "damaged, or mixed with messages by 2>&1 or |&?"
+        )
+    return listed_paths(text, name)
 
 
 def listed_paths(text: bytes, name: str) -> list[Path]:
@@ -169,8 +217,11 @@ def listed_paths(text: bytes, name: str) -> list[Path]:
 
 def _spool(stream: BinaryIO) -> Path:
     """HDF5 is not read front to back, so one that comes through a pipe needs a copy."""
-    with tempfile.NamedTemporaryFile(suffix=".h5", delete=False) as copy:
-        register(os.unlink, copy.name)
+    with (
+        writing(temporary_place()),
+        tempfile.NamedTemporaryFile(suffix=".h5", delete=False) as copy,
+    ):
+        at_exit(partial(os.unlink, copy.name))
         copy.write(hdf5.SIGNATURE)
         shutil.copyfileobj(stream, copy)
     return Path(copy.name)

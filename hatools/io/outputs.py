@@ -6,39 +6,59 @@ import stat
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
+
+import numpy as np
 
 from hatools.distinct import host_of
 from hatools.errors import HatoolsError, UsageError
 from hatools.io import gifti, hdf5, pipe, scan_file
-from hatools.io.atomic import Staging, atomic_file, refuse_replacing, staged, writing
+from hatools.io.atomic import Staging, atomic_file, refuse_replacing, staged
+from hatools.io.files import writing
 from hatools.io.formats import FORMATS, KNOWN_ENDINGS, format_by_name, require_suffix, write_scan
 from hatools.io.naming import file_stem
+from hatools.io.placing import is_stream, open_stream, standard_descriptor
+from hatools.io.stopping import cleaning_up
 from hatools.notices import progress
 from hatools.scan import Scan
 from hatools.space.layout import Grayordinates
 
 STANDARD_OUTPUT = "standard output"
+NO_SCANS = (
+    "there are no scans. An iterator, such as a filter gives, can be used only once: "
+    "keep its scans with list() to use them again."
+)
 
 
 def is_folder(output: str | Path) -> bool:
     return str(output).endswith("/") or Path(output).is_dir()
 
 
+def _has_format(output: Path) -> bool:
+    name = output.name.lower()
+    return name.endswith(hdf5.SUFFIXES) or bool(format_by_name(name) and not name.endswith(".xlsx"))
+
+
+def _is_standard_output(output: str | Path) -> bool:
+    linked = standard_descriptor(Path(output)) == 1 and not _has_format(Path(output))
+    return output == "-" or linked
+
+
 def check_output(output: str | Path | None, format: str | None = None) -> None:
     """Refuse a destination that is wrong whatever the scans are."""
-    if output in (None, "-"):
+    named = None
+    if output is None or _is_standard_output(output):
         if sys.stdout.isatty():
             raise UsageError("the output is binary. Name a file with -o, or pipe it to a command.")
-        named = None
     elif is_folder(output):
         return
-    else:
-        name = Path(output).name.lower()
-        named = None if name.endswith(".xlsx") else format_by_name(name)
-        if named is None and not name.endswith(hdf5.SUFFIXES):
-            raise UsageError(f"-o {output}: expected a name ending in / or in {KNOWN_ENDINGS}.")
+    elif _has_format(path := Path(output)):
+        named = format_by_name(path.name)
+    elif not is_stream(path):
+        raise UsageError(f"-o {output}: expected a name ending in / or in {KNOWN_ENDINGS}.")
     if format and format != named:
         raise UsageError(f"--format {format} is for a folder: -o DIR/.")
 
@@ -48,24 +68,46 @@ def write_scans(
 ) -> None:
     """Write to an HDF5 file, a folder (`DIR/`), one scan's file, or standard output (`None`).
 
-    A list of scans is checked against the destination before any is loaded.
+    A FIFO or device whose name gives no format gets what a pipe would. A list of scans is checked
+    against the destination before any is loaded.
     """
     check_output(output, format)
     known = scans if isinstance(scans, list) else []
     inputs = {source for scan in known for source in scan.sources}
-    if output is None or output == "-":
+    if output is None or _is_standard_output(output):
         with writing(STANDARD_OUTPUT):
-            _to_standard_output(progress(scans, "Scans"))
+            _to_standard_output(_checked(progress(scans, "Scans")))
     elif is_folder(output):
         with staged(Path(output), output) as staging:
             names = [_file_name(scan, format)[1] for scan in known]
             refuse_replacing((Path(output) / name for name in names), inputs)
             write_into(staging, scans, format)
+    elif not _has_format(Path(output)):
+        with writing(output), open_stream(Path(output)) as stream:
+            pipe.write(_checked(progress(scans, "Scans")), stream)
     else:
         with atomic_file(Path(output), inputs) as (_, staging):
             write_file(
                 _protecting(progress(scans, "Scans"), staging), len(known), Path(output), staging
             )
+
+
+def _checked(scans: Iterable[Scan]) -> Iterator[Scan]:
+    """The scans, of which there must be some, each with the values that its header will promise."""
+
+    def load(scan: Scan) -> np.ndarray:
+        if (values := scan.load()).shape != scan.shape:
+            raise HatoolsError(
+                f"{scan}: its values have shape {values.shape}, but its frames and space call for "
+                f"{scan.shape}. A scan with other rows or columns needs its own `frames` or `space`."
+            )
+        return values
+
+    scan = None
+    for scan in scans:
+        yield replace(scan, load=partial(load, scan))
+    if scan is None:
+        raise HatoolsError(NO_SCANS)
 
 
 def _protecting(scans: Iterable[Scan], staging: Staging) -> Iterator[Scan]:
@@ -91,15 +133,19 @@ def redirected_file() -> Iterator[Path]:
     """A path to the file that the shell made standard output. A failure leaves it empty."""
     if os.fstat(sys.stdout.fileno()).st_size:
         raise HatoolsError(f"{STANDARD_OUTPUT}: is a file with something in it. Use > or -o.")
+    if sys.__stderr__ and os.path.sameopenfile(sys.stdout.fileno(), sys.__stderr__.fileno()):
+        raise HatoolsError(
+            f"{STANDARD_OUTPUT}: is the file that messages go to, which would corrupt it. "
+            "Use -o, or send them elsewhere with 2>."
+        )
     # HDF5 reads back what it writes, and the shell opened the file for writing only.
     path = f"/dev/fd/{sys.stdout.fileno()}"
     if sys.platform == "darwin":
         path = os.fsdecode(fcntl.fcntl(sys.stdout, fcntl.F_GETPATH, bytes(1024)).rstrip(b"\0"))
-    try:
+    finished = False
+    with cleaning_up(lambda: None if finished else os.truncate(path, 0)):
         yield Path(path)
-    except BaseException:
-        os.truncate(path, 0)
-        raise
+        finished = True
 
 
 def _file_name(scan: Scan, format: str | None, tag: str = "") -> tuple[str, str]:
@@ -115,7 +161,7 @@ def _file_name(scan: Scan, format: str | None, tag: str = "") -> tuple[str, str]
 def write_into(staging: Staging, scans: Iterable[Scan], format: str | None) -> None:
     """Stage one file a scan, or one a hemisphere for GIFTI."""
     written: dict[str, str] = {}
-    for whole in _protecting(progress(scans, "Scans"), staging):
+    for whole in _protecting(_checked(progress(scans, "Scans")), staging):
         chosen, _ = _file_name(whole, format)
         for tag, scan in gifti.split_hemispheres(whole) if chosen == "gifti" else [("", whole)]:
             _, name = _file_name(scan, chosen, tag)
@@ -130,14 +176,13 @@ def write_into(staging: Staging, scans: Iterable[Scan], format: str | None) -> N
 
 def write_file(scans: Iterator[Scan], count: int, output: Path, staging: Staging) -> None:
     """Stage an HDF5 file, or another format's single scan. There are at least `count` scans."""
-    if output.suffix.lower() in hdf5.SUFFIXES:
+    scans, format = _checked(scans), format_by_name(output.name)
+    if format is None:
         scan_file.write(scans, staging.path(output.name))
         return
     several = HatoolsError(f"{output}: holds one scan, and there are more. Write an .h5 or a DIR/.")
     if count > 1:
         raise several
-    format = format_by_name(output.name)
-    assert format is not None
     for scan in islice(scans, 1):
         suffix = require_suffix(scan, format)
         if format == "cifti" and not output.name.lower().endswith(suffix):

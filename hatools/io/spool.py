@@ -7,8 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from hatools.io.atomic import writing
-from hatools.io.files import stored_order
+from hatools.io.files import stored_order, temporary_place, writing
 from hatools.scan import Scan
 
 _IN_MEMORY = 500_000_000
@@ -27,8 +26,9 @@ def reloadable(scans: Iterable[Scan]) -> list[Scan]:
         return values.T
 
     kept = []
-    with writing(f"a working file in {tempfile.gettempdir()} (set TMPDIR to move it)"):
+    with writing(temporary_place()):
         for scan in scans:
             kept.append(replace(scan, load=partial(load, store.tell(), scan.shape)))
             store.write(stored_order(scan.load()).data)
+        store.flush()
     return kept

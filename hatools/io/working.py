@@ -11,7 +11,8 @@ from pathlib import Path
 
 from hatools.align.scratch import Scratch
 from hatools.errors import HatoolsError, Interrupted
-from hatools.io.atomic import writing
+from hatools.io.files import writing
+from hatools.io.stopping import cleaning_up
 from hatools.notices import log
 
 # After an error, work that took less than this is not worth a folder left behind.
@@ -38,25 +39,26 @@ def working_folder(output: Path, parent: Path | None) -> Iterator[Scratch]:
         with _locked(folder / "lock"):
             scratch = Scratch(folder)
             scratch.drop_damaged()
-            keep = bool(scratch.files())
-            try:
-                with scratch:
-                    yield scratch
-                keep = False
-            except BaseException as error:
-                stopped = isinstance(error, Interrupted) or not isinstance(
-                    error, HatoolsError | OSError
-                )
-                keep = keep or stopped or time.monotonic() - start > _WORTH_KEEPING_SECONDS
-                raise
-            finally:
-                if keep and scratch.files():
+            resumed, stopped, finished = bool(scratch.files()), False, False
+
+            def leave() -> None:
+                worth = resumed or stopped or time.monotonic() - start > _WORTH_KEEPING_SECONDS
+                if worth and not finished and scratch.files():
                     log.info("%s is kept. Run the same command again to carry on", folder)
-                else:
-                    scratch.keep_only(())
-                    (folder / "lock").unlink(missing_ok=True)
-                    with suppress(OSError):
-                        folder.rmdir()
+                    return
+                for path in (*scratch.files(), folder / "lock"):
+                    path.unlink(missing_ok=True)
+                with suppress(OSError):
+                    folder.rmdir()
+
+            with cleaning_up(leave), scratch:
+                try:
+                    yield scratch
+                except BaseException as error:
+                    failed = isinstance(error, HatoolsError | OSError)
+                    stopped = isinstance(error, Interrupted) or not failed
+                    raise
+                finished = True
 
 
 @contextmanager
