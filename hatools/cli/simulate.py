@@ -134,7 +134,7 @@ def main(
     from dataclasses import replace
 
     from hatools.io import results as tables
-    from hatools.io.atomic import atomic_file, staged
+    from hatools.io.atomic import atomic_file, staged, together
     from hatools.io.outputs import check_output, is_folder, write_scans
     from hatools.simulate.cohort import Simulation, simulate
     from hatools.simulate.people import make_people
@@ -152,7 +152,7 @@ def main(
         people[first - 1 :], _space(like, structures), chosen.read_surfaces(), simulation
     )
     scans = [replace(scan, history=(step,), sources=sources) for scan in made]
-    with ExitStack() as stack:
+    with together(), ExitStack() as stack:
         rows = [person.behavior for person in people]
         if behavior:
             tables.save(rows, stack.enter_context(atomic_file(behavior, sources))[0])

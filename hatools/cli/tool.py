@@ -108,6 +108,7 @@ class Tool(click.Command):
 
     def _run(self, ctx: click.Context) -> None:
         from hatools.cli.console import console
+        from hatools.io.stopping import leaving_nothing
         from hatools.resources import default_threads, keep_freed_memory
 
         # Set before NumPy loads, which is when BLAS sizes its own pool.
@@ -119,7 +120,7 @@ class Tool(click.Command):
         keep_freed_memory()
         assert self.callback and self.name
         wanted = signature(self.callback).parameters
-        with console(self.name, ctx.params["quiet"]):
+        with leaving_nothing(self.name), console(self.name, ctx.params["quiet"]):
             self.callback(**{name: value for name, value in ctx.params.items() if name in wanted})
 
     def _fail(self, message: object, status: int) -> NoReturn:
