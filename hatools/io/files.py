@@ -20,6 +20,7 @@ import numpy as np
 from hatools.errors import HatoolsError
 from hatools.io.stopping import lost_input, mapped_inputs
 from hatools.resources import size_text
+from hatools.scan import Scan
 
 # What parsers raise when bytes are not what the format promises.
 DAMAGE = (
@@ -116,6 +117,16 @@ def mapped(
         return np.frombuffer(pages, dtype, prod(shape), offset - first_page).reshape(shape)
 
     return load
+
+
+def values_of(scan: Scan) -> np.ndarray:
+    """A scan's values for writing, which must have the shape that its header will promise."""
+    if (values := scan.load()).shape != scan.shape:
+        raise HatoolsError(
+            f"{scan}: its values have shape {values.shape}, but its frames and space call for "
+            f"{scan.shape}. A scan with other rows or columns needs its own `frames` or `space`."
+        )
+    return values
 
 
 def stored_order(data: np.ndarray) -> np.ndarray:

@@ -11,13 +11,11 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
-import numpy as np
-
 from hatools.distinct import host_of
 from hatools.errors import HatoolsError, UsageError
 from hatools.io import gifti, hdf5, pipe, scan_file
 from hatools.io.atomic import Staging, atomic_file, refuse_replacing, staged
-from hatools.io.files import writing
+from hatools.io.files import values_of, writing
 from hatools.io.formats import FORMATS, KNOWN_ENDINGS, format_by_name, require_suffix, write_scan
 from hatools.io.naming import file_stem
 from hatools.io.placing import is_stream, open_stream, standard_descriptor
@@ -76,7 +74,7 @@ def write_scans(
     inputs = {source for scan in known for source in scan.sources}
     if output is None or _is_standard_output(output):
         with writing(STANDARD_OUTPUT):
-            _to_standard_output(_checked(progress(scans, "Scans")))
+            _to_standard_output(_at_least_one(progress(scans, "Scans")))
     elif is_folder(output):
         with staged(Path(output), output) as staging:
             names = [_file_name(scan, format)[1] for scan in known]
@@ -84,7 +82,7 @@ def write_scans(
             write_into(staging, scans, format)
     elif not _has_format(Path(output)):
         with writing(output), open_stream(Path(output)) as stream:
-            pipe.write(_checked(progress(scans, "Scans")), stream)
+            pipe.write(_at_least_one(progress(scans, "Scans")), stream)
     else:
         with atomic_file(Path(output), inputs) as (_, staging):
             write_file(
@@ -92,22 +90,16 @@ def write_scans(
             )
 
 
-def _checked(scans: Iterable[Scan]) -> Iterator[Scan]:
-    """The scans, of which there must be some, each with the values that its header will promise."""
-
-    def load(scan: Scan) -> np.ndarray:
-        if (values := scan.load()).shape != scan.shape:
-            raise HatoolsError(
-                f"{scan}: its values have shape {values.shape}, but its frames and space call for "
-                f"{scan.shape}. A scan with other rows or columns needs its own `frames` or `space`."
-            )
-        return values
-
+def _at_least_one(scans: Iterable[Scan]) -> Iterator[Scan]:
     scan = None
     for scan in scans:
-        yield replace(scan, load=partial(load, scan))
+        yield scan
     if scan is None:
         raise HatoolsError(NO_SCANS)
+
+
+def _checked(scan: Scan) -> Scan:
+    return replace(scan, load=partial(values_of, scan))
 
 
 def _protecting(scans: Iterable[Scan], staging: Staging) -> Iterator[Scan]:
@@ -161,7 +153,8 @@ def _file_name(scan: Scan, format: str | None, tag: str = "") -> tuple[str, str]
 def write_into(staging: Staging, scans: Iterable[Scan], format: str | None) -> None:
     """Stage one file a scan, or one a hemisphere for GIFTI."""
     written: dict[str, str] = {}
-    for whole in _protecting(_checked(progress(scans, "Scans")), staging):
+    for whole in _protecting(_at_least_one(progress(scans, "Scans")), staging):
+        whole = _checked(whole)
         chosen, _ = _file_name(whole, format)
         for tag, scan in gifti.split_hemispheres(whole) if chosen == "gifti" else [("", whole)]:
             _, name = _file_name(scan, chosen, tag)
@@ -176,7 +169,7 @@ def write_into(staging: Staging, scans: Iterable[Scan], format: str | None) -> N
 
 def write_file(scans: Iterator[Scan], count: int, output: Path, staging: Staging) -> None:
     """Stage an HDF5 file, or another format's single scan. There are at least `count` scans."""
-    scans, format = _checked(scans), format_by_name(output.name)
+    scans, format = _at_least_one(scans), format_by_name(output.name)
     if format is None:
         scan_file.write(scans, staging.path(output.name))
         return
@@ -193,6 +186,6 @@ def write_file(scans: Iterator[Scan], count: int, output: Path, staging: Staging
             and scan.space.structures[1:]
         ):
             raise HatoolsError(f"{output}: holds one hemisphere. Use -o DIR/ --format gifti.")
-        write_scan(scan, format, output.name, staging)
+        write_scan(_checked(scan), format, output.name, staging)
     if next(scans, None):
         raise several

@@ -20,7 +20,7 @@ from xxhash import xxh3_64
 
 from hatools.errors import HatoolsError
 from hatools.io.checksum import bytes_of
-from hatools.io.files import reading, stored_order
+from hatools.io.files import reading, stored_order, values_of
 from hatools.io.header import header_of, scan_from_header, to_json
 from hatools.resources import require_memory
 from hatools.scan import Scan
@@ -34,8 +34,9 @@ _PIPE_BYTES = 1 << 20
 _PIECE_BYTES = 1 << 19
 
 
-def _pieces(data: memoryview) -> Iterator[memoryview]:
-    return (data[start : start + _PIECE_BYTES] for start in range(0, len(data), _PIECE_BYTES))
+def _pieces(array: np.ndarray) -> list[memoryview]:
+    data = bytes_of(array)
+    return [data[start : start + _PIECE_BYTES] for start in range(0, len(data), _PIECE_BYTES)]
 
 
 def write(scans: Iterable[Scan], stream: BinaryIO) -> None:
@@ -44,27 +45,27 @@ def write(scans: Iterable[Scan], stream: BinaryIO) -> None:
         fcntl.fcntl(stream, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
     state = xxh3_64(MAGIC)
 
-    def put(data: bytes | memoryview) -> None:
-        for piece in _pieces(memoryview(data)):
-            stream.write(piece)
-            state.update(piece)
-        stream.write(state.digest())
+    def sealed(data: bytes) -> bytes:
+        state.update(data)
+        return data + state.digest()
 
     def send(message: Record) -> None:
         text = to_json(message).encode()
-        put(len(text).to_bytes(8, "little"))
-        put(text)
+        stream.write(sealed(len(text).to_bytes(8, "little")) + sealed(text))
 
     stream.write(MAGIC)
     space, count = None, 0
     for scan in scans:
-        data = stored_order(scan.load())
+        data = stored_order(values_of(scan))
         message = {"header": header_of(scan), "sources": [os.path.abspath(s) for s in scan.sources]}
         send(message if scan.space == space else {**message, "space": scan.space.record()})
-        put(bytes_of(data))
+        for piece in _pieces(data):
+            stream.write(piece)
+            state.update(piece)
+        stream.write(state.digest())
         stream.flush()
         space, count = scan.space, count + 1
-        del data
+        del data, piece
     send({"end": count})
     stream.flush()
 
@@ -78,32 +79,36 @@ class _Receiver:
         self.stream, self.name = stream, name
         self.state = xxh3_64(magic) if magic == MAGIC else None
 
-    def fill(self, buffer: memoryview) -> None:
-        for piece in _pieces(buffer):
-            self._read_into(piece)
-            # The next command's output starts where this one's broke off.
-            if len(buffer) == len(MAGIC) and buffer in (MAGIC, _MAGIC_1):
+    def message(self) -> Record:
+        if (length := int.from_bytes(self._take(8), "little")) > _LONGEST_MESSAGE:
+            raise ValueError("a message is too long")
+        return dict(json.loads(self._take(length)))
+
+    def fill(self, values: np.ndarray) -> None:
+        for piece in _pieces(values):
+            if self.stream.readinto(piece) != len(piece):  # type: ignore[attr-defined]
                 raise self._cut_short()
             if self.state:
                 self.state.update(piece)
-        if self.state:
-            self._read_into(memoryview(found := bytearray(self.state.digest_size)))
-            if found != self.state.digest():
-                raise HatoolsError(
-                    f"{self.name}: is damaged: it fails its checksum. A command before this one "
-                    "may have failed, or sent its messages into the pipe with 2>&1 or |&."
-                )
+        self._take(0)
 
-    def message(self) -> Record:
-        self.fill(memoryview(prefix := bytearray(8)))
-        if (length := int.from_bytes(prefix, "little")) > _LONGEST_MESSAGE:
-            raise ValueError("a message is too long")
-        self.fill(memoryview(text := bytearray(length)))
-        return dict(json.loads(text))
-
-    def _read_into(self, buffer: memoryview) -> None:
-        if self.stream.readinto(buffer) != len(buffer):  # type: ignore[attr-defined]
+    def _take(self, count: int) -> bytes:
+        """Some bytes, and then the checksum that follows them."""
+        data = self.stream.read(count)
+        # After a command that failed, the next one's output may start.
+        if len(data) < count or data in (MAGIC, _MAGIC_1):
             raise self._cut_short()
+        if self.state:
+            self.state.update(data)
+            if (found := self.stream.read(8)) != self.state.digest():
+                raise self._cut_short() if len(found) < 8 else self._damaged()
+        return data
+
+    def _damaged(self) -> HatoolsError:
+        return HatoolsError(
+            f"{self.name}: is damaged: it fails its checksum. A command before this one may have "
+            "failed, or sent its messages into the pipe with 2>&1 or |&."
+        )
 
     def _cut_short(self) -> HatoolsError:
         return HatoolsError(
@@ -123,7 +128,7 @@ class _Payload:
     def fetch(self) -> None:
         if self.unread:
             values, self.unread = np.empty(self.unread[::-1], "<f4"), None
-            self.receiver.fill(bytes_of(values))
+            self.receiver.fill(values)
             self.values = values
 
     def __call__(self) -> np.ndarray:

@@ -10,7 +10,7 @@ import numpy as np
 
 from hatools.errors import HatoolsError
 from hatools.io import hdf5
-from hatools.io.files import stored_order
+from hatools.io.files import stored_order, values_of
 from hatools.io.header import header_of, scan_from_header, to_json
 from hatools.scan import Scan
 from hatools.space.layout import Space, space_from_record
@@ -21,7 +21,7 @@ def write(scans: Iterable[Scan], path: Path) -> None:
     headers, space_numbers = [], []
     with hdf5.creating(path, hdf5.SCANS) as file:
         for number, scan in enumerate(scans):
-            file.write(f"data/{number}", stored_order(scan.load()))
+            file.write(f"data/{number}", stored_order(values_of(scan)))
             headers.append(header_of(scan))
             space_numbers.append(spaces.setdefault(scan.space, len(spaces)))
         record = {
