@@ -145,9 +145,8 @@ def _file_name(scan: Scan, format: str | None, tag: str = "") -> tuple[str, str]
     if format is None:
         own = FORMATS.get(scan.format)
         format = scan.format if own and own.suffix(scan) else "tsv"
-    return format, file_stem(scan.subject, scan.run, host_of(scan)) + tag + require_suffix(
-        scan, format
-    )
+    stem = file_stem(scan.subject, scan.run, host_of(scan))
+    return format, stem + tag + require_suffix(scan, format)
 
 
 def write_into(staging: Staging, scans: Iterable[Scan], format: str | None) -> None:
