@@ -191,7 +191,7 @@ def main(output: Path | None, template: Path | None, scratch: Path | None, dry_r
     from hatools.align.plan import Anatomy
     from hatools.cli.results import results
     from hatools.io import transform_file
-    from hatools.io.atomic import writing
+    from hatools.io.files import writing
     from hatools.io.outputs import output_is_redirected, redirected_file
     from hatools.io.working import working_folder
 
