@@ -270,7 +270,7 @@ def test_the_file_holds_plain_arrays_that_its_man_page_explains():
         file.visititems(
             lambda _, item: kinds.add(item.dtype.kind if hasattr(item, "dtype") else "f")
         )
-        assert kinds <= set("fiuO")
+        assert kinds <= set("fiuS")
         bounds, columns, inputs = (
             file["tiling/bounds"][()],
             file["columns"][()],

@@ -40,7 +40,8 @@ with open("stream.bin", "wb") as stream:
     (connectome,) = api.connectomes(api.read("s1_run-1.dtseries.nii"))
     pipe.write([replace(connectome, sources=())], stream)
 for name, options in FITS.items():
-    run(f"ha-fit --features response --train run-1 {options} s[12]*.nii -o transforms/{name}.h5")
+    features = "" if "--features" in options else "--features response"
+    run(f"ha-fit {features} --train run-1 {options} s[12]*.nii -o transforms/{name}.h5")
     run(f"ha-apply transforms/{name}.h5 s1_run-2* -o there.h5")
     run(f"ha-apply transforms/{name}.h5 s1_run-2* -o {name}-aligned.npy")
     run(f"ha-apply transforms/{name}.h5 --reverse there.h5 -o {name}-back.npy")
