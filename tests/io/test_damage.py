@@ -106,6 +106,7 @@ def test_the_heap_of_strings_is_never_read(series):
 def test_a_compressed_copy_opens_and_the_manual_gives_the_checksum(series):
     with h5py.File("a.h5") as file, h5py.File("b.h5", "w") as copy:
         copy.attrs.update(file.attrs)
+        file.copy("checksums", copy)
         for name, values in contents("a.h5").items():
             copy.create_dataset(name, data=values, compression="gzip" if values.ndim == 2 else None)
         stored = json.loads(file["checksums"][()])["parts"]["data/0"]

@@ -29,7 +29,6 @@ def assert_within(old, new):
 
 def assert_nothing_lost(stored, rewritten):
     before, after = contents(stored), contents(rewritten)
-    before.pop("checksums", None)  # They change with any field that is added.
     assert before.keys() <= after.keys()
     for name, values in before.items():
         if name in ("settings", "history", "header"):
