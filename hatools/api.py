@@ -36,6 +36,7 @@ from hatools.io.behavior import BehaviorTables, Request
 from hatools.io.inputs import Reader
 from hatools.io.labels import EventFiles, LabelTable
 from hatools.io.matrix import Layout
+from hatools.io.outputs import NO_SCANS
 from hatools.io.outputs import write_scans as write
 from hatools.io.working import working_folder
 from hatools.names import subject_key
@@ -106,7 +107,7 @@ def read(
 def _cohort(scans: Iterable[Scan]) -> list[Scan]:
     """Scans that are to be compared, in order. None may hold another's frames."""
     if not (ordered := sorted(scans, key=lambda scan: scan.sort_key)):
-        raise HatoolsError("there are no scans. An iterator of scans can be used only once.")
+        raise HatoolsError(NO_SCANS)
     return list(distinct_data(distinct_names(ordered)))
 
 

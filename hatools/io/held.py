@@ -10,8 +10,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from hatools.io.atomic import writing
-from hatools.io.files import stamp, stored_order
+from hatools.io.files import stamp, stored_order, temporary_place, writing
 
 _IN_MEMORY = 100_000_000
 """Some hundreds of parcellated runs. Beyond it, values wait in a nameless file under `TMPDIR`."""
@@ -45,7 +44,7 @@ class Held:
 
     def __init__(self, values: np.ndarray, again: Callable[[], np.ndarray]) -> None:
         self.shape, self.again, self.process = values.shape, again, os.getpid()
-        with _lock, writing(f"a working file in {tempfile.gettempdir()} (set TMPDIR to move it)"):
+        with _lock, writing(temporary_place()):
             self.store = _stores.setdefault(self.process, _Store(_IN_MEMORY))
             self.offset = self.store.seek(0, os.SEEK_END)
             self.store.write(stored_order(values).data)

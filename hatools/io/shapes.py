@@ -12,7 +12,10 @@ def connectome_kind(values: np.ndarray) -> str | None:
     """How a square matrix holds a connectome, if it does."""
     if not values.shape[0] == values.shape[1] > 2:
         return None
-    if np.allclose(values, values.T, atol=1e-5, equal_nan=True):
+    largest = float(np.abs(values).max(where=np.isfinite(values), initial=0))
+    with np.errstate(over="ignore"):
+        symmetric = np.allclose(values, values.T, atol=1e-5 * min(largest, 1), equal_nan=True)
+    if symmetric:
         return "symmetric"
     filled = np.nan_to_num(values) != 0
     if not np.tril(filled, -1).any():
