@@ -96,7 +96,7 @@ def _read(
         return nifti.read(path, mask or (None if needs_mask else nifti.whole_volume(path)))
     if format == "gifti":
         return gifti.read(path, brain)
-    if entry and (entry.untouched or not entry.sketch):
+    if entry and (format == "npy" or entry.untouched or not entry.sketch):
         layout = Layout(header=bool(column_names(entry.space)), ours=True)
     scan = (matrix.read_npy if format == "npy" else matrix.read_text)(path, layout)
     return replace(scan, space=_columns(path, scan.space, entry)) if entry else scan
