@@ -16,8 +16,8 @@ from pathlib import Path
 
 import numpy as np
 
+from hatools.checksum import bytes_of, checksum
 from hatools.errors import HatoolsError, listing
-from hatools.io.checksum import bytes_of, checksum
 from hatools.io.files import DAMAGE
 from hatools.notices import log
 from hatools.parallel import in_background

@@ -13,7 +13,10 @@ from hatools.cli.tool import options, tool
         ("Check which subject and run each file is taken for", "ha-info *.dtseries.nii"),
         ("See a fit's settings and subjects", "ha-info xfm.h5"),
         ("See how a file was made", "ha-info --long aligned.h5"),
-        ("See what a table's lines and columns are taken for", "ha-info --long participants.tsv"),
+        (
+            "See what a table's lines and columns are taken for",
+            "ha-info --long task/participants.tsv",
+        ),
     ],
 )
 @click.option(

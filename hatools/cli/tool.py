@@ -102,6 +102,9 @@ class Tool(click.Command):
         except MemoryError as error:
             self._fail(f"out of memory. {error}", 1)
         except Exception as error:
+            # A signal that comes while a module is being imported is wrapped in another error.
+            if isinstance(stopped := error.__cause__ or error.__context__, _Stopped):
+                _die_by(stopped.args[0])
             if not (line := _torch_failure(error)):
                 raise
             self._fail(line, 1)

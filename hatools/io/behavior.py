@@ -204,17 +204,22 @@ def _trait(joined: Sequence[_Joined], name: str, as_text: bool = False) -> Trait
         table, column = source.without_missing(name)
         cells = table.text(column)
         trusted = _among(column, [*source.request.numeric, *source.request.classes])
-        parsed = list(map(subject_key, cells)) if as_text else _parse(table, column, trusted)
+        as_named = _among(column, source.request.classes) and _are_bands(cells)
+        parsed: Sequence[float | str] = list(map(subject_key, cells)) if as_text else cells
+        parsed = parsed if as_text or as_named else _parse(table, column, trusted)
         for row, (owner, value) in enumerate(zip(source.owners.tolist(), parsed, strict=True)):
             if cells[row] and _folded(values.setdefault(owner, value)) != _folded(value):
                 subject = source.subjects[owner]
                 raise table.bad_cell(column, row, f"subject {subject} also has {values[owner]}")
-    spellings = {_folded(v): v for v in sorted(map(str, values.values()), reverse=True)}
+    written = sorted(map(str, values.values()), reverse=True)
+    # Genotypes such as AA, Aa and aa differ in nothing but their case.
+    key = label_key if len(set(map(label_key, written))) > 1 else str
+    spellings = {key(v): v for v in written}
     is_text = any(isinstance(value, str) for value in values.values())
     index = {folded: number for number, folded in enumerate(sorted(map(str, spellings)))}
     numbers = np.full(len(joined[0].subjects), np.nan)
     for owner, value in values.items():
-        numbers[owner] = index[label_key(str(value))] if is_text else value
+        numbers[owner] = index[key(str(value))] if is_text else value
     return Trait(column, numbers, tuple(spellings[folded] for folded in index) if is_text else ())
 
 

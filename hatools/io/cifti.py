@@ -14,7 +14,14 @@ import numpy as np
 from hatools.errors import HatoolsError
 from hatools.io import provenance
 from hatools.io.cifti_xml import index_type, new_axis, read_space, space_axis
-from hatools.io.files import mapped, reading, refuse_labels, require_bytes, stored_order
+from hatools.io.files import (
+    mapped,
+    reading,
+    refuse_labels,
+    require_bytes,
+    require_no_more,
+    stored_order,
+)
 from hatools.io.header import header_of, scan_from_header, to_json
 from hatools.io.sketch import sketch_of
 from hatools.io.trust import believed
@@ -116,7 +123,9 @@ def open_cifti(path: Path) -> CiftiFile:
             f"{path}: holds complex, colour or 128-bit values. Save them as float32."
         )
     rows, columns = header["dim"][5:7].tolist()
-    stored = mapped(path, np.dtype(order + _DTYPES[header["datatype"]]), offset, (columns, rows))
+    dtype = np.dtype(order + _DTYPES[header["datatype"]])
+    stored = mapped(path, dtype, offset, (columns, rows))
+    require_no_more(path, offset + dtype.itemsize * columns * rows)
     slope, intercept = float(header["scl_slope"]), float(header["scl_inter"])
 
     def load() -> np.ndarray:

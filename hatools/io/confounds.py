@@ -167,9 +167,17 @@ class NuisanceFiles:
                 return None
             return "displacement", table.columns["1"]
         names, format = [table.filtered(name) for name in MOTION], "spm"
-        if not set(names) <= set(table.columns):
+        if set(names) <= set(table.columns):
+            # The names give the order, and only the option can say that they are in degrees.
+            format = "hcp" if MOTION_FORMATS[self.motion_format or format].degrees else format
+        else:
             is_hcps = "movement_regressors" in file and not table.written
-            names, format = list(table.columns)[:6], self.motion_format or "hcp" * is_hcps
+            first = next(iter(table.columns.values()))
+            indexed = len(table.columns) > 6 and (np.diff(first) == 1).all()
+            names, format = (
+                list(table.columns)[int(indexed) :][:6],
+                self.motion_format or "hcp" * is_hcps,
+            )
         if not format or len(names) < 6:
             return None
         return "framewise displacement", _summed_steps(table.stacked(names), MOTION_FORMATS[format])

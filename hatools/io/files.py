@@ -22,6 +22,8 @@ from hatools.io.stopping import lost_input, mapped_inputs
 from hatools.resources import size_text
 from hatools.scan import Scan
 
+# Less than the smallest header, so it cannot be another file.
+_MOST_PADDING = 127
 # What parsers raise when bytes are not what the format promises.
 DAMAGE = (
     ArithmeticError,
@@ -83,6 +85,15 @@ def require_bytes(path: Path, claimed: int, held: int) -> None:
         raise HatoolsError(
             f"{path}: is truncated: its header calls for {claimed:,} bytes ({size_text(claimed)}), "
             f"and it has {held:,}. Copy or download it again."
+        )
+
+
+def require_no_more(path: Path, claimed: int, padding: int = _MOST_PADDING) -> None:
+    """Refuse files that were joined with cat, of which only the first would be read."""
+    if (surplus := path.stat().st_size - claimed) > padding:
+        raise HatoolsError(
+            f"{path}: has {surplus:,} bytes after the end of its data. "
+            "Such files cannot be joined with cat: give each as an argument."
         )
 
 

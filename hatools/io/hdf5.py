@@ -17,9 +17,9 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from hatools import __version__
+from hatools.checksum import checksum
 from hatools.errors import HatoolsError
-from hatools.io.checksum import checksum
-from hatools.io.files import mapped, reading, require_unchanged
+from hatools.io.files import mapped, reading, require_no_more, require_unchanged
 from hatools.transform import Arrays
 
 SIGNATURE = b"\x89HDF\r\n\x1a\n"
@@ -219,14 +219,10 @@ def _open(path: Path) -> Iterator[Any]:
 def _refuse_surplus(path: Path) -> None:
     """HDF5 ignores whatever follows a file's end, such as a second file."""
     with path.open("rb") as stream:
-        start, size = stream.read(64), path.stat().st_size
+        start = stream.read(64)
     if start.startswith(SIGNATURE):
         place = _LENGTH_PLACES[start[len(SIGNATURE)]]
-        if (surplus := size - int.from_bytes(start[place : place + 8], "little")) > 0:
-            raise HatoolsError(
-                f"{path}: has {surplus:,} bytes after the end of its HDF5 file. "
-                "Such files cannot be joined with cat: give each as an argument."
-            )
+        require_no_more(path, int.from_bytes(start[place : place + 8], "little"), padding=0)
 
 
 @contextmanager

@@ -14,6 +14,7 @@ import numpy as np
 from hatools.errors import HatoolsError, listing
 from hatools.io.cells import UNIT, counts, is_number, is_word
 from hatools.io.held import contents
+from hatools.notices import log
 
 _SEPARATORS = "\t;|, "  # Commas come late: they may be decimals.
 _SAMPLE = 60  # So many rows, and cells of a row, show how a table is laid out.
@@ -89,9 +90,11 @@ class Lines:
         if header is not False and (named := list(filter(has_names, above[::-1]))):
             # Of several rows, such as groups, names and units, the names differ most.
             top = max(named, key=lambda n: sum(not UNIT.fullmatch(c) for c in {*self.rows[n], ""}))
-            return top, top + 1
+            # pandas writes an atlas's keys as a second header, below the names.
+            keyed = len(first) > 3 and all(first[1:]) and _are_keys(self._rows_from(start))
+            return top, start + 1 if keyed else top + 1
         if header is None:
-            header = _are_keys([row for n, row in self.rows.items() if n >= start])
+            header = _are_keys(self._rows_from(start))
         if header is None:
             raise UnclearHeader(
                 f"{self.path}, line {start}: may be the columns' names or the first frame "
@@ -99,6 +102,9 @@ class Lines:
             )
         titled = any(any(self.rows[n]) for n in above)  # Then blank rows only set the title off.
         return (start, start + 1) if header else (0, start if titled else 1)
+
+    def _rows_from(self, start: int) -> list[list[str]]:
+        return [row for n, row in self.rows.items() if n >= start]
 
     def _has_values(self, n: int) -> bool:
         """Whether a row has numbers, and few words but where the last row has them too."""
@@ -129,9 +135,11 @@ class Lines:
         """The lines that are rows. An empty line is none, and a row of empty cells is if `blanks`."""
         body, width, spaces = {}, len(names), self.separator == " "
         for n, line in self.text.items():
-            if n < start or line == self.text.get(top) or self.is_comment(n):
-                continue
             count = line.count(self.separator) + 1
+            # In a table of words, a full row may start with a cell such as "#2 scan".
+            is_row = not (blanks or spaces) and count == width > 1 and line[:2] != "# "
+            if n < start or line == self.text.get(top) or (self.is_comment(n) and not is_row):
+                continue
             # A few spaces are a slip of the hand, and exactly a row's worth are not.
             whole = (len(line) + 1 == width > 4 if spaces else count >= width > 1) and blanks
             if whole or (line, width) == ('""', 1) or not _BLANK.fullmatch(line):
@@ -169,7 +177,9 @@ def _decoded(path: Path) -> str:
         import pandas as pd
 
         sheets = pd.read_excel(io.BytesIO(data), None, header=None, dtype=str, na_filter=False)
-        sheet = max(sheets.values(), key=lambda table: table.size)
+        name, sheet = max(sheets.items(), key=lambda named: named[1].size)
+        if sum(table.size > 0 for table in sheets.values()) > 1:
+            log.info("%s: reading its fullest sheet, '%s'", path, name)
         return sheet.to_csv(sep="\t", header=False, index=False)
     from charset_normalizer import from_bytes
 
@@ -186,10 +196,14 @@ def _decoded(path: Path) -> str:
 def _numbered(text: str) -> dict[int, str]:
     """Lines by their numbers. A quoted cell that spans lines stays in one."""
     source = enumerate(text.replace("\r\n", "\n").replace("\r", "\n").split("\n"), 1)
-    lines = {}
+    lines: dict[int, str] = {}
     for number, line in source:
+        # A lone mark in a row that is already as long as the one above is a ditto.
+        lone = line.count('"') == 1 and re.search(r'(?<=([\t;|,]))"(?=\1|$)', line)
+        if lone and line.count(lone[1]) == lines.get(number - 1, "").count(lone[1]):
+            line = line.replace('"', "\N{DITTO MARK}")
         parts = [line]
-        if line.count('"') % 2 and re.search(r'(^|[\t;|,])"[^"]*$', line):
+        if line.count('"') % 2 and re.search(r'(^|[\t;|,])"([^"]|"")*$', line):
             for _, more in source:
                 parts.append(more)
                 if more.count('"') % 2:

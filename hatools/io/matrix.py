@@ -12,7 +12,7 @@ import numpy as np
 from hatools.errors import HatoolsError, listing, require_choice
 from hatools.io import shapes
 from hatools.io.cells import counts
-from hatools.io.files import mapped
+from hatools.io.files import mapped, require_no_more
 from hatools.io.held import Held
 from hatools.io.lines import UnclearHeader, fold
 from hatools.io.tables import ROW_NUMBERS, Table, as_cell, is_filled, read_table
@@ -99,6 +99,7 @@ def read_npy(path: Path, layout: Layout = UNSTATED) -> Scan:
             f"{path}: holds {dtype} of shape {shape}; expected numbers, frames x columns."
         )
     stored = mapped(path, dtype, offset, shape[::-1] if fortran else shape)
+    require_no_more(path, offset + dtype.itemsize * shape[0] * shape[1])
     return _scan(path, lambda: stored().T if fortran else stored(), layout, "npy")
 
 
@@ -194,6 +195,11 @@ def _parsed(path: Path, layout: Layout) -> TextMatrix:
     if bare and np.isnan(text.matrix[np.triu_indices(size)]).all():
         # The last column of a blank upper triangle passed for separators at the ends of lines.
         return text._replace(matrix=np.c_[text.matrix, np.full(size + 1, np.nan)])
+    diagonal = text.matrix.diagonal()
+    if 2 < len(text.matrix) < size and np.allclose(diagonal, 1) and (text.matrix % 1).any():
+        raise HatoolsError(
+            f"{path}: is a connectome of {size} regions, cut short after {len(diagonal)}."
+        )
     if layout.ours or size < 3 or len(text.matrix) < size or not np.isnan(text.matrix[size:]).all():
         return text
     square, names, row_names = text.matrix[:size], text.names, text.row_names[:size]

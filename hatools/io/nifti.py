@@ -14,7 +14,7 @@ import numpy as np
 
 from hatools.errors import HatoolsError
 from hatools.io.cifti import is_cifti
-from hatools.io.files import require_bytes
+from hatools.io.files import require_bytes, require_no_more
 from hatools.io.unsupported import is_gzipped_cifti, refuse_kind
 from hatools.resources import require_memory
 from hatools.scan import Frames, Scan
@@ -72,6 +72,8 @@ def _open(path: Path) -> tuple[Any, Grid]:
     claimed, size = image.dataobj.offset + dtype.itemsize * prod(shape), data.stat().st_size
     if not _is_gzipped(data) or claimed > size * _MOST_GZIP_RATIO:
         require_bytes(data, claimed, size)
+    if data.suffix.lower() == ".nii":
+        require_no_more(data, claimed)
     affine = image.affine.copy()
     if not isinstance(image, nibabel.Nifti1Pair):
         return image, Grid(shape[:3], affine)

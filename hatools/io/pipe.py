@@ -18,8 +18,8 @@ from typing import BinaryIO
 import numpy as np
 from xxhash import xxh3_64
 
+from hatools.checksum import bytes_of
 from hatools.errors import HatoolsError
-from hatools.io.checksum import bytes_of
 from hatools.io.files import reading, stored_order, values_of
 from hatools.io.header import header_of, scan_from_header, to_json
 from hatools.resources import require_memory

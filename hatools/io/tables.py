@@ -55,7 +55,9 @@ class Table:
 
     def text(self, column: str) -> list[str]:
         """A column's cells, with "" for each way of writing a missing value."""
-        return ["" if cell.lower() in MISSING else cell for cell in self[column]]
+        cells = self[column]
+        missing = MISSING - {"-"} if "+" in cells else MISSING
+        return ["" if cell.lower() in missing else cell for cell in cells]
 
     def numbers(self, column: str) -> np.ndarray:
         """A column in float64, NaN where a cell is missing."""

@@ -405,3 +405,60 @@ def test_text_is_parsed_once_and_a_large_cohort_is_not_held(monkeypatch):
     assert len(calls) == 3 and all(store.name for store in held._stores.values())
     sent = pytest.importorskip("cloudpickle").dumps(cohort[1])
     np.testing.assert_array_equal(pickle.loads(sent).load(), cohort[1].load())
+
+
+@pytest.mark.parametrize("keys", [np.arange(1, 9), 1001 + np.arange(8) ** 2])
+def test_a_second_header_of_keys_is_no_frame(keys):
+    values = np.random.default_rng(0).standard_normal((40, 8))
+    columns = pd.MultiIndex.from_arrays([[f"region {n}" for n in "abcdefgh"], keys])
+    pd.DataFrame(values, columns=columns).to_csv("s_1.csv", index=False)
+    np.testing.assert_allclose(api.read("s_1.csv")[0].load(), values, rtol=1e-6)
+
+
+def covariate(cells, **request):
+    rows = "".join(f"{cell}\ts{n}\t{n**2}\t{cell}\n" for n, cell in enumerate(cells))
+    Path("b.tsv").write_text(f"first\tsubject\ty\tx\n{rows}")
+    tables = BehaviorTables(Request([Path("b.tsv")], ["y"], ["x"], **request))
+    return tables.for_subjects([f"s{n}" for n in range(len(cells))]).covariates[0]
+
+
+@pytest.mark.parametrize(
+    "levels", [("AA", "Aa", "aa"), ("+", "-"), ("2-4", "3-3", "3-4"), ("#2 scan", "fine")]
+)
+def test_levels_that_differ_stay_apart(levels):
+    found = covariate(levels * 4, classes=["x"])
+    assert [found.classes[int(value)] for value in found.values] == list(levels * 4)
+
+
+def test_quotation_marks_in_remarks_lose_no_row():
+    table = pd.DataFrame({"subject": [f"s{n}" for n in range(8)], "y": np.arange(8) ** 2})
+    table.assign(notes=['said "no"\nthen left', *[""] * 7]).to_csv("quoted.csv", index=False)
+    rows = (f"s{n},{n**2},{note}\n" for n, note in enumerate('a"bcd"ef'))
+    Path("ditto.csv").write_text("subject,y,notes\n" + "".join(rows))
+    for name in ("quoted.csv", "ditto.csv"):
+        found = BehaviorTables(Request([Path(name)], ["y"])).for_subjects(list(table.subject))
+        assert np.array_equal(found.targets[0].values, table.y)
+
+
+def test_what_is_cut_joined_or_piped_is_refused_with_the_cause():
+    values = np.random.default_rng(0).standard_normal((40, 8))
+    np.savetxt("cut_1.csv", np.corrcoef(values.T)[:-1], delimiter=",")
+    fails("ha-info cut_1.csv", "cut short after 7")
+    fails("ha-connectome <(cat cut_1.csv) -o x.h5", "holds numbers")
+    np.save("a.npy", values)
+    save("a.dtseries.nii", values, patch(8))
+    for ending in ("npy", "dtseries.nii"):
+        run(f"cat a.{ending} a.{ending} > two_1.{ending}")
+        fails(f"ha-connectome two_1.{ending} -o x.h5", "after the end")
+
+
+def test_motion_with_an_index_or_in_degrees():
+    np.save("s_1.npy", np.random.default_rng(0).standard_normal((40, 8)))
+    motion = np.zeros((40, 6))
+    motion[10:, 3], motion[20:, 4] = 0.02, 0.001
+    pd.DataFrame(motion).to_csv("indexed.csv", header=False)
+    names = [f"{kind}_{axis}" for kind in ("trans", "rot") for axis in "xyz"]
+    pd.DataFrame(np.degrees(motion), columns=names).to_csv("degrees.csv", index=False)
+    for options in ("indexed.csv --motion-format spm", "degrees.csv --motion-format hcp"):
+        run(f"ha-clean s_1.npy --max-fd 0.5 --censor {options} -o x.h5")
+        assert api.read("x.h5")[0].frames.dropped == (10,)
