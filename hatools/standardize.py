@@ -15,7 +15,7 @@ _FAINTEST = 1e-5
 _SAMPLED_COLUMNS, _SAMPLED_FRAMES = 200, 32
 # Outside this range a float32 sum of squares has lost digits, or soon will.
 _SAFE_POWER = 1e-25, 1e35
-_FLOAT32 = np.finfo(np.float32)
+_HALF_BIT, _TINY = float(np.finfo(np.float32).eps) / 2, float(np.finfo(np.float32).tiny)
 
 
 def cache_blocks(columns: int, frames: int) -> list[slice]:
@@ -52,17 +52,36 @@ def _means(block: np.ndarray) -> np.ndarray:
 
 def _scale(block: np.ndarray, power: np.ndarray, baseline: np.ndarray, floor: float) -> np.ndarray:
     """One over each series' standard deviation. A dead one gets 0, and is zeroed."""
-    spread = np.sqrt(power.clip(0) / block.shape[1])
+    frames = block.shape[1]
+    if len(block):
+        # Nearly always all are plainly live, and blocks are so small that each step here counts.
+        least = max(floor, _HALF_BIT * float(np.abs(baseline).max()))
+        if (
+            max(frames * least**2, _SAFE_POWER[0])
+            < float(power.min())
+            <= float(power.max())
+            < _SAFE_POWER[1]
+        ):
+            return np.sqrt(frames / power)
+    spread = np.sqrt(power.clip(0) / frames)
     if (unsafe := ~((power > _SAFE_POWER[0]) & (power < _SAFE_POWER[1]))).any():
         # Constant series are the common case, and need no second look.
         unsafe[unsafe] = block[unsafe].any(axis=1)
         spread[unsafe] = block[unsafe].std(axis=1, dtype=float)
     # A series that moves only in the last bit of its baseline is rounding.
-    least = np.maximum(_FLOAT32.eps / 2 * np.abs(baseline), max(floor, float(_FLOAT32.tiny)))
-    live = np.isfinite(spread) & (spread > least)
+    live = (
+        np.isfinite(spread) & (spread > _HALF_BIT * np.abs(baseline)) & (spread > max(floor, _TINY))
+    )
     if not live.all():
         block[~live] = 0
     return np.divide(1, spread, out=np.zeros_like(spread), where=live)
+
+
+def shift_live(block: np.ndarray, floor: float) -> np.ndarray:
+    """As `shift`, with dead series zeroed. Only the live ones' values are returned."""
+    baseline = shift(block)
+    with np.errstate(invalid="ignore", over="ignore"):
+        return baseline[_scale(block, np.vecdot(block, block), baseline, floor) > 0]
 
 
 def shift_and_scale(block: np.ndarray, floor: float = 0) -> np.ndarray:

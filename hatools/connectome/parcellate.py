@@ -12,7 +12,7 @@ from hatools.parallel import for_each
 from hatools.scan import Scan
 from hatools.space.atlas import Assignment, Atlas, assign
 from hatools.space.matching import matching
-from hatools.standardize import cache_blocks, floor_of, shift_and_scale
+from hatools.standardize import cache_blocks, floor_of, shift_and_scale, shift_live
 
 Averaging = Literal["series", "zscore", "maps"]
 
@@ -72,6 +72,5 @@ def _sum_live(block: np.ndarray, averaging: Averaging, floor: float) -> tuple[np
     if averaging == "maps" or block.shape[1] == 1:
         live = np.isfinite(block).all(axis=1)
         return block[live].sum(axis=0, dtype=float), int(live.sum())
-    baseline = block[:, block.shape[1] // 2].copy()
-    live = shift_and_scale(block, floor) > 0
-    return live.astype(np.float32) @ block + baseline[live].sum(dtype=float), int(live.sum())
+    baseline = shift_live(block, floor)
+    return np.ones(len(block), np.float32) @ block + baseline.sum(dtype=float), len(baseline)

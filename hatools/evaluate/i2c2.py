@@ -90,10 +90,11 @@ class Cohort:
 
     def _centred(self, rows: np.ndarray, edges: slice, means: np.ndarray) -> np.ndarray:
         """A copy in which missing edges are zeros, which add to no sum."""
-        scans = self.values[rows, edges]
-        for scan, run in zip(scans, self.run_of[rows].tolist(), strict=True):
-            scan -= means[run, edges]
-        scans[:, self.missing[edges]] = 0
+        values, means = self.values[:, edges], means[:, edges]
+        scans = np.empty((len(rows), values.shape[1]), values.dtype)
+        for scan, row in zip(scans, rows.tolist(), strict=True):
+            np.subtract(values[row], means[self.run_of[row]], out=scan)
+        scans[:, np.flatnonzero(self.missing[edges])] = 0
         return scans
 
     def cosines(self, stride: int) -> np.ndarray:

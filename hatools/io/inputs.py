@@ -212,7 +212,9 @@ def listed_paths(text: bytes, name: str) -> list[Path]:
     paths = [Path(line if os.path.exists(line) else line.strip()) for line in lines if line.strip()]
     if not paths:
         raise HatoolsError(f"{name}: is empty. Did the command before this one fail?")
-    if re.search(r"\d\.\d+[\s,;]+-?\d", lines[len(lines) > 2]) and not os.path.exists(paths[0]):
+    if re.search(r"\d\.\d[\d+eE-]*[\s,;]+-?\d", lines[len(lines) > 2]) and not os.path.exists(
+        paths[0]
+    ):
         raise HatoolsError(
             f"{name}: holds numbers, and a pipe carries only a hatools command's output or a list "
             "of paths. Save the matrix to a file named for its subject and run."
