@@ -12,7 +12,7 @@ from support import block, run, save_movie, zscore
 
 from hatools import api, resources, segments
 from hatools.align import algebra
-from hatools.evaluate import i2c2
+from hatools.evaluate import fingerprint, i2c2
 from hatools.evaluate.edges import Edges
 from hatools.evaluate.resampling import Resampling
 from hatools.scan import Frames, Scan
@@ -128,3 +128,19 @@ def test_a_network_on_the_cpu_does_not_start_cuda(monkeypatch):
     monkeypatch.setattr(torch.cuda.random, "_lazy_init", old_driver)
     settings = api.FitSettings(method="deep", components=3, penalty=1)
     assert api.fit(film(200), "x.h5", settings, device="cpu").components.size == 3
+
+
+def test_fingerprinting_in_blocks_is_the_plain_definition(monkeypatch):
+    rng = np.random.default_rng(0)
+    values = rng.standard_normal((50, 1, 15)) + rng.standard_normal((50, 2, 15))
+    scans = [
+        Scan(f"s{n // 2}", "ab"[n % 2], Columns(6), Frames.whole(99), None, "connectome")
+        for n in range(100)
+    ]
+    monkeypatch.setattr(fingerprint, "_BLOCK_SUBJECTS", 16)
+    found = fingerprint.identify(Edges(scans, values.reshape(100, 15)))
+    r = np.corrcoef(values[:, 1], values[:, 0])[:50, 50:]
+    for pair, expected in zip(found, (r, r.T), strict=True):
+        assert np.array_equal(pair.guesses, expected.argmax(axis=1))
+        assert pair.idiff == pytest.approx(r.trace() / 50 - (r.sum() - r.trace()) / 2450)
+        np.testing.assert_allclose(pair.similarity(pair.subjects), expected, atol=1e-9)

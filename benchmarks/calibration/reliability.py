@@ -10,6 +10,7 @@ from hatools.evaluate.fingerprint import identify
 from hatools.evaluate.i2c2 import Estimator, i2c2
 from hatools.evaluate.paired import Pair
 from hatools.evaluate.resampling import Resampling
+from hatools.report.page import OUTLIER, shortfall
 from hatools.scan import Frames, Scan
 from hatools.space.layout import Columns
 
@@ -143,6 +144,17 @@ def bold(score, harm, rng):
     return not found.low <= 0 <= found.high
 
 
+def outliers(scrambled, rng):
+    """A verdict for each subject, or for one whose edges the second treatment scrambles."""
+    values = cohort(rng, 4)
+    first, second = values[:, :2], values[:, 2:].copy()
+    if scrambled:
+        second[0] = rng.permutation(second[0], axis=1)
+    _, before, after = Pair.of(("first", "second"), as_edges(first), as_edges(second)).typicality()
+    flagged = shortfall(before.mean(axis=1), after.mean(axis=1)) > OUTLIER
+    return flagged[0] if scrambled else flagged
+
+
 STRANGERS = {
     "ABIDE, each scan another person's": plain,
     "the same, unequal noise": noisy,
@@ -210,5 +222,13 @@ CHECKS = [
             1000,
         )
         for score in ("I2C2", "identification")
+    ),
+    Check(
+        "`ha-report` marks a subject as an outlier",
+        "two halves of ABIDE's runs",
+        partial(outliers, False),
+        partial(outliers, True),
+        100,
+        (0, 0.05),
     ),
 ]

@@ -157,7 +157,7 @@ def cleaned_connectome(rng, effect, kind, cleanings):
     scans = [scan_of(values)]
     for _ in range(cleanings):
         confounds = rng.standard_normal((frames, 4 if effect else rng.integers(1, frames)))
-        nuisance = Nuisance(confounds, np.zeros(frames, bool), ("confounds",))
+        nuisance = Nuisance(confounds, np.zeros(frames, bool), (), ("confounds",), {})
         scans = clean(scans, lambda _, nuisance=nuisance: nuisance)
     try:
         matrix = next(api.connectomes(scans, kind)).load()

@@ -1,8 +1,8 @@
 """Identifying subjects by their connectomes (Finn et al. 2015)."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from itertools import permutations, product
 
 import numpy as np
@@ -19,38 +19,43 @@ from hatools.traits import Row
 Runs = tuple[str, ...]
 """Runs that are averaged into one connectome a subject."""
 
-_BLOCK_VALUES = 65_000_000
+Sides = tuple[Runs, Runs]
+
+_BLOCK_VALUES, _BLOCK_SUBJECTS = 65_000_000, 2000
 
 
 @dataclass(frozen=True, eq=False)
 class Identification:
-    """`similarity` is query x database, with the subjects in the same order on both sides."""
-
     database: str
     query: str
     subjects: list[str]
-    similarity: np.ndarray
+    guesses: np.ndarray
+    """The place in `subjects` that each query scan is taken for."""
+    idiff: float
     design: str
+    similarity: Callable[[Sequence[str]], np.ndarray]
+    """Computes query x database for some of the subjects."""
 
     @property
     def correct(self) -> np.ndarray:
-        return self.similarity.argmax(axis=1) == np.arange(len(self.subjects))
+        return self.guesses == np.arange(len(self.subjects))
 
     def matrix(self) -> Iterator[Row]:
         """The similarity in long form."""
-        for subject, correlations in zip(self.subjects, self.similarity.tolist(), strict=True):
-            for other, r in zip(self.subjects, correlations, strict=True):
+        for subject, correlations in zip(
+            self.subjects, self.similarity(self.subjects), strict=True
+        ):
+            for other, r in zip(self.subjects, correlations.tolist(), strict=True):
                 runs = {"database": self.database, "query": self.query}
                 yield {**runs, "database_subject": other, "query_subject": subject, "r": r}
 
     def summary(self, resampling: Resampling) -> Row:
         count, rng = len(self.subjects), resampling.generator()
-        accuracy, guesses = float(self.correct.mean()), self.similarity.argmax(axis=1)
+        accuracy, guesses = float(self.correct.mean()), self.guesses
         null = [
             (shuffles(np.arange(count), part.stop - part.start, rng) == guesses).mean(axis=1)
             for part in chunks(resampling.permutations, 1_000_000 // count)
         ]
-        own, total = self.similarity.trace(dtype=float), self.similarity.sum(dtype=float)
         low, high = wilson_interval(accuracy, count)
         return {
             "database": self.database,
@@ -60,7 +65,7 @@ class Identification:
             "ci_low": low,
             "ci_high": high,
             "p": p_value(accuracy, np.concatenate([np.zeros(0), *null])),
-            "idiff": float(own / count - (total - own) / (count * (count - 1))),
+            "idiff": self.idiff,
             "design": self.design,
         }
 
@@ -98,18 +103,36 @@ def identify(
         for_each(fill, range(len(rows)))
         return result
 
-    @cache
-    def correlations(first: Runs, second: Runs) -> np.ndarray:
-        if first > second:
-            return correlations(second, first).T
-        ours, theirs = (list(rows_by_subject(runs).values()) for runs in (first, second))
-        result = np.empty((len(ours), len(theirs)), dtype)
-        # In blocks, since there may be no room for a second copy of the table.
-        for down in chunks(len(ours), _BLOCK_VALUES // width):
+    def tiles(sides: Sides, subjects: Sequence[str]) -> Iterator[tuple[slice, slice, np.ndarray]]:
+        """The correlations in blocks, since there may be no room for them or for a second table."""
+        ours, theirs = ([rows_by_subject(runs)[subject] for subject in subjects] for runs in sides)
+        parts = chunks(len(subjects), min(_BLOCK_VALUES // width, _BLOCK_SUBJECTS))
+        for down in parts:
             block = standardized(ours[down])
-            for across in chunks(len(theirs), _BLOCK_VALUES // width):
-                result[down, across] = block @ standardized(theirs[across]).T / width
+            for across in parts:
+                yield down, across, block @ standardized(theirs[across]).T / width
+
+    def similarity(sides: Sides, subjects: Sequence[str]) -> np.ndarray:
+        result = np.empty((len(subjects), len(subjects)), dtype)
+        for down, across, tile in tiles(sides, subjects):
+            result[down, across] = tile
         return result
+
+    @cache
+    def matches(sides: Sides, subjects: tuple[str, ...]) -> tuple[np.ndarray, float]:
+        """Each side's best match on the other, which serve both directions, and idiff."""
+        count, own, total = len(subjects), 0.0, 0.0
+        best, guesses = np.full((2, count), -np.inf), np.zeros((2, count), int)
+        for down, across, tile in tiles(sides, subjects):
+            for side, (asked, known, r) in enumerate(
+                [(down, across, tile), (across, down, tile.T)]
+            ):
+                better = (top := r.max(axis=1)) > best[side, asked]
+                best[side, asked][better] = top[better]
+                guesses[side, asked][better] = known.start + r.argmax(axis=1)[better]
+            own += tile.trace(dtype=float) if down == across else 0
+            total += tile.sum(dtype=float)
+        return guesses, float(own / count - (total - own) / (count * (count - 1)))
 
     found = []
     for stored, asked in pairs:
@@ -121,13 +144,18 @@ def identify(
                 for subject in subjects
                 for a, b in product(known[subject], seen[subject])
             )
-            similarity = correlations(asked, stored)
-            if similarity.size > len(subjects) ** 2:
-                similarity = similarity[
-                    np.ix_(*(np.isin(list(s), subjects) for s in (seen, known)))
-                ]
-            names = "+".join(stored), "+".join(asked)
-            found.append(Identification(*names, subjects, similarity, design_of(scans)))
+            guesses, idiff = matches((min(asked, stored), max(asked, stored)), tuple(subjects))
+            found.append(
+                Identification(
+                    "+".join(stored),
+                    "+".join(asked),
+                    subjects,
+                    guesses[int(asked > stored)],
+                    idiff,
+                    design_of(scans),
+                    partial(similarity, (asked, stored)),
+                )
+            )
     if not found:
         raise HatoolsError(
             "fingerprinting needs two or more subjects with scans in both runs, and there are "

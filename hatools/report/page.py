@@ -20,7 +20,9 @@ from hatools.scan import Scan
 from hatools.space.layout import Grayordinates, Parcels
 
 _LISTED_SUBJECTS = 5
-_OUTLIER = 3
+# More rows than a heat map has pixels.
+_DRAWN_SUBJECTS = 1000
+OUTLIER = 3
 
 
 @dataclass(frozen=True)
@@ -121,8 +123,9 @@ def _add_connectomes(report: Report) -> None:
             row, before, after = max(
                 reversed(identified), key=lambda found: found[0].design != "training-run"
             )
-            similarity[f"{reference}\n{row.label}"] = before.similarity
-            similarity[f"{name}\n{row.label}"] = after.similarity
+            drawn = after.subjects[:: 1 + len(after.subjects) // _DRAWN_SUBJECTS]
+            similarity[f"{reference}\n{row.label}"] = before.similarity(drawn)
+            similarity[f"{name}\n{row.label}"] = after.similarity(drawn)
         if len(sets) > 1:
             _add_gain(report, name, pair)
     if len(sets) > 1 and any(reliability.values()):
@@ -155,12 +158,17 @@ def _add_gain(report: Report, name: str, pair: Pair) -> None:
     if not scored.any() or pair.other.scans[0].alignment is None:
         return
     old, new = before[:, scored].mean(axis=1), after[:, scored].mean(axis=1)
-    lowness = np.maximum(_lowness(new), _lowness(new - old))
+    lowness = shortfall(old, new)
     for rank, row in enumerate(np.argsort(-lowness, kind="stable")):
-        if rank < _LISTED_SUBJECTS or lowness[row] > _OUTLIER:
+        if rank < _LISTED_SUBJECTS or lowness[row] > OUTLIER:
             report.standings.append(
-                Standing(name, subjects[row], old[row], new[row], lowness[row] > _OUTLIER)
+                Standing(name, subjects[row], old[row], new[row], lowness[row] > OUTLIER)
             )
+
+
+def shortfall(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """How far each subject stands below the rest, in their typicality or in its change."""
+    return np.maximum(_lowness(after), _lowness(after - before))
 
 
 def _lowness(values: np.ndarray) -> np.ndarray:
