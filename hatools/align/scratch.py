@@ -18,7 +18,6 @@ import numpy as np
 
 from hatools.checksum import bytes_of, checksum
 from hatools.errors import HatoolsError, listing
-from hatools.io.files import DAMAGE
 from hatools.notices import log
 from hatools.parallel import in_background
 from hatools.resources import size_text
@@ -140,6 +139,6 @@ def _read(path: Path) -> tuple[Arrays, str]:
 def _is_sound(path: Path) -> bool:
     try:
         arrays, expected = _read(path)
-    except DAMAGE:
+    except (ArithmeticError, AttributeError, SyntaxError, TypeError, ValueError):  # a spoilt index
         return False
     return checksum(arrays) == expected

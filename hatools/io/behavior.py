@@ -237,7 +237,9 @@ def _parse(table: Table, column: str, trusted: bool) -> Sequence[float | str]:
     filled = [cell for cell in cells if cell]
     if _are_bands(cells):
         return [_middle(cell) if cell else np.nan for cell in cells]
-    if 2 * sum(bool(re.fullmatch(r"[-+−\d.,\s'’eE%]*\d%?", cell)) for cell in filled) < len(filled):
+    if 2 * sum(bool(re.fullmatch(r"\(?[-+−\d.,\s'’eE%]*\d[%)-]?", cell)) for cell in filled) < len(
+        filled
+    ):
         return list(map(plain_label, cells))
     numbers = table.numbers(column)
     if not trusted and (found := codes.missing_codes(numbers)):

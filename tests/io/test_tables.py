@@ -462,3 +462,9 @@ def test_motion_with_an_index_or_in_degrees():
     for options in ("indexed.csv --motion-format spm", "degrees.csv --motion-format hcp"):
         run(f"ha-clean s_1.npy --max-fd 0.5 --censor {options} -o x.h5")
         assert api.read("x.h5")[0].frames.dropped == (10,)
+
+
+@pytest.mark.parametrize("negative", ["({})", "{}-"])
+def test_an_accountants_negatives_do_not_turn_numbers_into_classes(negative):
+    with pytest.raises(HatoolsError, match=r"line 2.*expected a number"):
+        covariate([negative.format(n / 7) if n < 9 else str(n / 7) for n in range(12)])
