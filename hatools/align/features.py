@@ -163,7 +163,8 @@ def extract(
             )
         del series
     joined = (np.concatenate(runs, axis=1) for runs in zip(*samples, strict=True))
-    return Features(*profiles.finish()[:2], *joined)
+    features = profiles.finish()
+    return Features(features.values, features.live, *joined)
 
 
 def _target_series(

@@ -172,7 +172,6 @@ def _entry(load: Callable[[], Arrays], name: str) -> np.ndarray:
 
 def _check_method(settings: FitSettings, job: Job) -> None:
     method, name = METHODS[settings.method], f"--method {settings.method}"
-    labelled = method.labelled
     if settings.features == "connectivity" and issubclass(method, Components) and not job.force:
         raise UsageError(
             f"{name} on connectivity features loses detail, and matches subjects worse than no "
@@ -184,9 +183,9 @@ def _check_method(settings: FitSettings, job: Job) -> None:
             "profiles seldom determine one map of all columns: on real data, --scheme whole matched "
             "worse than no alignment. Prefer searchlights, or check it with ha-isc."
         )
-    if labelled and not job.labels:
+    if method.labelled and not job.labels:
         raise UsageError(f"{name} needs the training frames' labels: give --labels or --events.")
-    if job.labels and not labelled:
+    if job.labels and not method.labelled:
         raise UsageError(f"{name} uses no labels. Leave them out, or use ldha, sha or sstl.")
 
 

@@ -25,7 +25,7 @@ from hatools.scan import Scan
 # Less than the smallest header, so it cannot be another file.
 _MOST_PADDING = 127
 # What parsers raise when bytes are not what the format promises.
-DAMAGE = (
+_DAMAGE = (
     ArithmeticError,
     AttributeError,
     BadZipFile,
@@ -47,7 +47,7 @@ def reading(path: object, expected: str) -> Iterator[None]:
     """Turn a failure to read `path` into an error that names it."""
     try:
         yield
-    except (OSError, *DAMAGE) as error:
+    except (OSError, *_DAMAGE) as error:
         if isinstance(error, OSError) and error.errno:
             raise HatoolsError(f"{path}: {os.strerror(error.errno)}.") from error
         cause = str(error).strip().partition("\n")[0][:200]
