@@ -28,7 +28,7 @@ class Timing(NamedTuple):
     """Of the largest process, pages mapped from files included."""
     printed: Sequence[str]
 
-    def as_printed(self) -> "Timing":
+    def as_printed(self) -> Timing:
         """The time that the slowest process reported for itself, as a scaled peer does."""
         return self._replace(seconds=max(float(text.split()[-1]) for text in self.printed))
 

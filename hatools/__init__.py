@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from hatools.errors import HatoolsError
     from hatools.estimator.hyperalignment import Hyperalignment
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = ["HatoolsError", "Hyperalignment", "Scan"]
 
 # Imported when first used, so that a command's `--help` need not wait for NumPy.

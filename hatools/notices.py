@@ -4,9 +4,6 @@ import logging
 from collections.abc import Iterable, Iterator, Sized
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TypeVar
-
-T = TypeVar("T")
 
 log = logging.getLogger("hatools")
 
@@ -33,7 +30,7 @@ def tally(what: str, count: int, where: str) -> None:
         log.warning("%s: %d in %s", what, count, where, extra={"tally": (what, count, where)})
 
 
-def progress(items: Iterable[T], task: str, total: int | None = None) -> Iterator[T]:
+def progress[T](items: Iterable[T], task: str, total: int | None = None) -> Iterator[T]:
     """Yield `items`, reporting each finished one as a step of `task`."""
     if isinstance(items, Sized):
         total = len(items)

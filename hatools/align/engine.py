@@ -57,11 +57,11 @@ class Engine(SentToWorkers):
     starts_from_mean: ClassVar[bool] = False
     """Whether the subjects' features should be summed as they are read."""
 
-    def joining(self, template: Template) -> "Engine":
+    def joining(self, template: Template) -> Engine:
         """The engine whose `fit` aligns subjects to this template, and leaves it as it is."""
         return replace(self, template=template)
 
-    def with_reader(self, **changes: Any) -> "Engine":
+    def with_reader(self, **changes: Any) -> Engine:
         return replace(self, reader=replace(self.reader, **changes))
 
     def check_plan(self) -> None:

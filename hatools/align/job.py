@@ -11,7 +11,7 @@ from hatools.notices import progress
 from hatools.runtime.device import Device, choose_device
 from hatools.runtime.parallel import chunks
 from hatools.runtime.scratch import Scratch
-from hatools.runtime.workers import P, R, S, Task, Workers
+from hatools.runtime.workers import Task, Workers
 
 
 @dataclass(frozen=True)
@@ -31,10 +31,10 @@ class Job:
     """
     workers: Workers = field(default_factory=Workers)
 
-    def parts(self, items: Sequence[P]) -> list[Sequence[P]]:
+    def parts[P](self, items: Sequence[P]) -> list[Sequence[P]]:
         return [items[part] for part in chunks(len(items), self.workers.part_size(len(items)))]
 
-    def run(
+    def run[S, P, R](
         self, task: Task[S, P, R], shared: S, parts: Iterable[P], name: str, total: int
     ) -> list[R]:
         """Run a task on all parts, showing progress through `total` items, and finish its writes."""
@@ -42,7 +42,7 @@ class Job:
         self.scratch.flush()
         return items
 
-    def ask(self, task: Task[S, P, R], shared: S, part: P) -> R:
+    def ask[S, P, R](self, task: Task[S, P, R], shared: S, part: P) -> R:
         """Run a task on one part, and return the one item that it yields."""
         (answer,) = self.workers.run(task, shared, self.scratch, [part])
         return answer

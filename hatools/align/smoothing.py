@@ -31,7 +31,7 @@ class Neighbours(NamedTuple):
     reach: np.ndarray
     """One value, in millimetres."""
 
-    def among(self, columns: np.ndarray) -> "Neighbours":
+    def among(self, columns: np.ndarray) -> Neighbours:
         """For these columns alone, numbered in their order."""
         place = np.full(len(self.in_volume), -1, np.int32)
         place[columns] = np.arange(len(columns))

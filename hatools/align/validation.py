@@ -8,7 +8,7 @@ smoothing. A little of the match's margin is added, which decides where all rank
 import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -23,8 +23,6 @@ from hatools.numerics.segments import SegmentScores, segment_scores
 from hatools.numerics.standardize import zscored
 from hatools.runtime.workers import Task
 
-T = TypeVar("T")
-
 FOLDS = 4
 # Enough for a steady score, so that validation costs no more in a large cohort.
 SUBJECTS, REGIONS = 10, 6
@@ -36,7 +34,7 @@ _WINDOW, _SEGMENTS = 6, 20
 _MARGIN_WEIGHT = 0.01
 
 
-def spread(items: Sequence[T], most: int = SUBJECTS) -> list[T]:
+def spread[T](items: Sequence[T], most: int = SUBJECTS) -> list[T]:
     """At most so many of the items, evenly spaced."""
     count = min(most, len(items))
     return [items[(2 * number + 1) * len(items) // (2 * count)] for number in range(count)]

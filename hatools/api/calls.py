@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from functools import wraps
 from inspect import signature
 from pathlib import Path, PurePath
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from hatools import __version__
 from hatools.api import values
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from hatools.io.subjects import SubjectChoice
     from hatools.space.layout import Space
 
-F = TypeVar("F", bound=Callable[..., Any])
 
 Name = str | Path
 Names = str | Iterable[str]
@@ -144,7 +143,7 @@ def this_call() -> Call:
     return _current.get()
 
 
-def command(program: str, **legal: Legal) -> Callable[[F], F]:
+def command[F: Callable[..., Any]](program: str, **legal: Legal) -> Callable[[F], F]:
     """Declare a command's function.
 
     `legal` has the parameters that are neither switches nor in `values.SHARED`, and those that the

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from functools import partial
 from inspect import Parameter, Signature, signature
@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from hatools.align import methods
 from hatools.align.methods import all_parameters
-from hatools.api.calls import F, Name, Names, Scans, Table, command, refuse_idle, this_call
+from hatools.api.calls import Name, Names, Scans, Table, command, refuse_idle, this_call
 from hatools.api.inputs import labeller, meshes, scans_in
 from hatools.api.values import READING, Atlas, InputOrValue, Legal, Number, OneOf, Place, Whole
 from hatools.errors import UsageError, option
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from hatools.runtime.scratch import Scratch
 
 
-def _with_own_parameters(function: F) -> F:
+def _with_own_parameters[F: Callable[..., Any]](function: F) -> F:
     """Put the methods' own parameters in the signature. Their values arrive among the `options`."""
     *named, options = signature(function).parameters.values()
     own = [

@@ -34,7 +34,7 @@ class Denoiser:
     @classmethod
     def of(
         cls, confounds: np.ndarray, numbers: np.ndarray, filter: Butterworth | None, detrend: bool
-    ) -> "Denoiser":
+    ) -> Denoiser:
         """`confounds` has a row for each of the frames kept."""
         if detrend and not filter:
             confounds = np.column_stack([confounds, numbers])

@@ -28,5 +28,5 @@ COMMANDS = (
 )
 
 
-def load(name: str) -> "Tool":
+def load(name: str) -> Tool:
     return import_module(f"hatools.cli.{name}").main

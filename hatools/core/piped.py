@@ -5,13 +5,9 @@ scans arrive one at a time, and each can be loaded once, before the next is aske
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 
-class Piped(Iterator[T]):
+class Piped[T](Iterator[T]):
     """Scans from a pipe, or what has been made of them so far."""
 
     def __init__(self, items: Iterable[T]) -> None:
@@ -25,6 +21,6 @@ def is_piped(items: Iterable[object]) -> bool:
     return isinstance(items, Piped)
 
 
-def through(step: Callable[[Iterable[T]], Iterable[R]], items: Iterable[T]) -> Iterable[R]:
+def through[T, R](step: Callable[[Iterable[T]], Iterable[R]], items: Iterable[T]) -> Iterable[R]:
     """The step's results: as they come for a pipe, and otherwise all now, so that errors come early."""
     return Piped(step(items)) if is_piped(items) else list(step(items))

@@ -47,7 +47,7 @@ class Frames:
     dropped: tuple[int, ...] = ()
 
     @classmethod
-    def whole(cls, length: int) -> "Frames":
+    def whole(cls, length: int) -> Frames:
         return cls(length, 0, length)
 
     def __len__(self) -> int:
@@ -85,7 +85,7 @@ class Stretch:
     def mark(self) -> str:
         return self.origin.mark if self.origin else ""
 
-    def spans_in(self, other: "Stretch") -> list[tuple[int, int]]:
+    def spans_in(self, other: Stretch) -> list[tuple[int, int]]:
         """Where these frames meet `other`'s, as starts and stops in its numbering."""
         moves = shifts(self.mark, other.mark) if self.mark else set()
         # Any two arrays may both be unnamed, so there the data decide, if they can.
@@ -97,7 +97,7 @@ class Stretch:
         spans += [(there, there + 1) for here, there in maps if self.start <= here < self.stop]
         return [(start, stop) for start, stop in spans if start < other.stop and other.start < stop]
 
-    def overlaps(self, other: "Stretch") -> bool:
+    def overlaps(self, other: Stretch) -> bool:
         return bool(self.spans_in(other))
 
 
@@ -197,7 +197,7 @@ class Scan:
         mesh: Any = None,
         mask: Any = None,
         rows: str | None = None,
-    ) -> "Scan":
+    ) -> Scan:
         """Make a scan of an array, for any function of `hatools.api`.
 
         Parameters
@@ -330,7 +330,7 @@ class Scan:
                 f"kind, or say what they all are with {option('rows', 'maps')} or {option('rows', 'frames')}."
             )
 
-    def as_maps(self) -> "Scan":
+    def as_maps(self) -> Scan:
         """A series' frames as maps, which have no times."""
         return replace(self, kind="maps", step=None, onset=0.0) if self.kind == "series" else self
 
@@ -353,7 +353,7 @@ class Scan:
         """The options of each time that the scan went through a command."""
         return [step.options for step in self.history if step.program == program]
 
-    def renamed(self, subject: str, run: str) -> "Scan":
+    def renamed(self, subject: str, run: str) -> Scan:
         """The same data under another name."""
         old = self.origin
         origin = old and Origin((subject, run), old.known, lambda: old.mark or old.known)
@@ -367,7 +367,7 @@ class Scan:
             return mark_of_edges(values, self.frames.start)
         return (mark_of_maps if self.kind == "maps" else mark_of_rows)(values, self.frames.numbers)
 
-    def marked(self, reloadable: bool = True) -> "Scan":
+    def marked(self, reloadable: bool = True) -> Scan:
         """The scan with an `origin`. If it has none, its own data are marked when first loaded.
 
         If the mark is wanted before that, a `reloadable` scan is loaded to find it.
@@ -386,7 +386,7 @@ class Scan:
 
         return replace(self, origin=origin, load=load)
 
-    def keeping(self, rows: np.ndarray) -> "Scan":
+    def keeping(self, rows: np.ndarray) -> Scan:
         """The scan without the frames or maps where `rows` is false. The rest keep their numbers."""
         if rows.all():
             return self
@@ -400,11 +400,11 @@ class Scan:
             load=lambda: self.load().T.compress(rows, axis=1).T,
         )
 
-    def described(self) -> "Scan":
+    def described(self) -> Scan:
         """The scan's description alone, which can be kept without keeping its data in memory."""
         return replace(self, load=_no_data)
 
-    def within(self, start: int, stop: int | None) -> "Scan":
+    def within(self, start: int, stop: int | None) -> Scan:
         """The part of a series, or the maps, whose original frame numbers are in `start:stop`."""
         self.require("series", "maps", remedy=f"Leave out {option('frames')}.")
         stop = self.frames.stop if stop is None else stop

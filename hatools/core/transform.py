@@ -84,7 +84,7 @@ class FitSettings:
         own = common.pop("parameters")
         return common | own
 
-    def without_folders(self) -> "FitSettings":
+    def without_folders(self) -> FitSettings:
         """The settings as files record them, once the atlases have been read."""
         atlas, targets = (name and shareable(name) for name in (self.atlas, self.target_atlas))
         return replace(self, atlas=atlas, target_atlas=targets)
@@ -148,7 +148,7 @@ class Plan:
         places[self.columns] = np.arange(len(self.columns))
         return places[columns]
 
-    def among(self, places: np.ndarray) -> "Plan":
+    def among(self, places: np.ndarray) -> Plan:
         """The plan for these of its columns alone. A parcel that keeps none of them goes."""
         kept = np.unique(self.neighbourhoods.tiles.owners[places]) if self.names else ()
         neighbourhoods = self.neighbourhoods.among(self.columns[places])
@@ -240,7 +240,7 @@ class Transforms:
         """Each subject's score unaligned, smoothed and aligned, then the mean; or no rows."""
         return check_rows(self.subjects)
 
-    def in_memory(self) -> "Transforms":
+    def in_memory(self) -> Transforms:
         """The same fit with all its arrays loaded, so that it outlives its file and can be pickled."""
 
         def held(load: Callable[[], Arrays]) -> Callable[[], Arrays]:

@@ -49,7 +49,7 @@ class Unpacker:
             subjects = list(filter(None, own)) if all(own) else list(names(len(items)))
         if not items:
             raise HatoolsError("X is empty; expected data for each subject.")
-        unpacked = _joined(given, map(self._subject, items, subjects))
+        unpacked = _joined(given, map(self._subject, items, subjects, strict=False))
         _refuse_transposed(unpacked.scans)
         return unpacked
 
@@ -68,7 +68,7 @@ class Unpacker:
             return self._run(given, subject, None)
         if not items:
             raise HatoolsError(f"subject '{subject}': has no runs.")
-        return _joined(given, map(self._run, items, [subject] * len(items), runs))
+        return _joined(given, map(self._run, items, [subject] * len(items), runs, strict=False))
 
     def _run(self, given: Any, subject: str, run: str | None) -> Unpacked:
         if isinstance(given, Scan):

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from inspect import Parameter, signature
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -29,8 +29,6 @@ from hatools.space.layout import Grayordinates, Space, some_columns
 from hatools.space.matching import locate_all
 from hatools.space.placement import in_file_order, in_numpy_order, placement_of
 
-F = TypeVar("F", bound=Callable[..., None])
-
 _FIT = fit.command  # type: ignore[attr-defined]
 # What the estimator's methods take or give instead, and what concerns only files.
 _NOT_PARAMETERS = {
@@ -42,7 +40,7 @@ _NOT_PARAMETERS = {
 _FOR_READING = {"coordinates", "mesh", "mask", "rows"}
 
 
-def _with_other_options(init: F) -> F:
+def _with_other_options[F: Callable[..., None]](init: F) -> F:
     """Put `api.fit`'s other options in the signature, where scikit-learn looks for parameters."""
     *named, _ = signature(init).parameters.values()
     taken = _NOT_PARAMETERS | {parameter.name for parameter in named}

@@ -67,7 +67,7 @@ class Gram:
     """Between each scan less the mean scan, then that mean, then a vector of ones."""
 
     @classmethod
-    def of(cls, blocks: Iterable[Block], scans: int, dtype: type) -> "Gram":
+    def of(cls, blocks: Iterable[Block], scans: int, dtype: type) -> Gram:
         """The mean goes first, since in float32 it would swamp the differences between scans."""
         products = np.zeros((scans + 2, scans + 2))
         share: np.ndarray = np.full(scans, 1 / scans, dtype)
@@ -78,7 +78,7 @@ class Gram:
             products += rows @ rows.T
         return cls(products)
 
-    def __add__(self, other: "Gram") -> "Gram":
+    def __add__(self, other: Gram) -> Gram:
         return Gram(self.products + other.products)
 
     @property

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import reduce
 from itertools import combinations
 from operator import iadd
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,8 +28,6 @@ from hatools.numerics.resampling import (
     shuffles,
 )
 from hatools.runtime.parallel import chunks, for_each
-
-C = TypeVar("C", bound=Connectomes)
 
 ABSENT = -1
 """In place of a scan's row, where a subject lacks the run."""
@@ -329,7 +327,9 @@ def choose_runs(edges: Connectomes, selections: Sequence[Sequence[str]]) -> list
     return [pooled, *(list(pair) for pair in combinations(runs, 2) if list(pair) != pooled)]
 
 
-def usable_runs(edges: C, selections: Sequence[Sequence[str]]) -> tuple[C, list[Sequence[str]]]:
+def usable_runs[C: Connectomes](
+    edges: C, selections: Sequence[Sequence[str]]
+) -> tuple[C, list[Sequence[str]]]:
     """The scans that `choose_runs` takes, and its rows that can give an I2C2."""
     if len(subjects := edges.rows_by_subject()) < 2:
         raise HatoolsError(

@@ -43,13 +43,13 @@ class Difference(NamedTuple):
     @classmethod
     def by_jackknife(
         cls, label: str, design: str, before: np.ndarray, after: np.ndarray
-    ) -> "Difference":
+    ) -> Difference:
         """From each treatment's score with everyone, and then without each subject in turn."""
         change, margin = after[0] - before[0], jackknife_margin((after - before)[1:])
         scores = before[0], after[0], change - margin, change + margin
         return cls(label, len(after) - 1, design, *map(float, scores))
 
-    def widened(self, tests: int) -> "Difference":
+    def widened(self, tests: int) -> Difference:
         """With an interval that holds at 95% for so many `tests` at once (Bonferroni)."""
         from scipy.special import stdtrit
 
@@ -131,7 +131,7 @@ class Pair:
     other: Edges
 
     @classmethod
-    def of(cls, names: tuple[str, str], reference: Edges, other: Edges) -> "Pair":
+    def of(cls, names: tuple[str, str], reference: Edges, other: Edges) -> Pair:
         """Pair two sets, or refuse them if more than alignment sets them apart."""
         require_comparable(names, reference.scans, other.scans)
         masks = common_scans(names, reference.scans, other.scans)
@@ -167,7 +167,7 @@ class Pair:
             ", ".join(runs), design if aligned else "unaligned", before, after
         )
 
-    def retest(self, pairs: Sequence[Sequence[str]]) -> "Retest":
+    def retest(self, pairs: Sequence[Sequence[str]]) -> Retest:
         """The change in I2C2 and in its two parts, over all these pairs of runs."""
         before, after = (_variances(edges, pairs) for edges in (self.reference, self.other))
         label = "; ".join(", ".join(pair) for pair in pairs)

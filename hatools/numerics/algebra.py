@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Generic, TypeVar
+from functools import cached_property
 
 import numpy as np
 
@@ -12,18 +12,6 @@ _SMALL = 5_000_000
 _LARGEST_DECOMPOSED_WHOLE = 1500
 # Up to here a matrix of rows x rows takes under 100 MB, and is quicker than iterating without it.
 _MOST_ROWS_SQUARED = 3000
-
-T = TypeVar("T")
-
-
-class _Cached(Generic[T]):
-    """As `cached_property`, which in Python 3.11 lets one thread compute at a time."""
-
-    def __init__(self, compute: Callable[[Any], T]) -> None:
-        self.compute = compute
-
-    def __get__(self, owner: object, kind: type) -> T:
-        return vars(owner).setdefault(self.compute.__name__, self.compute(owner))
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,16 +28,16 @@ class RegionData:
     points: np.ndarray | None = None
 
     @classmethod
-    def of(cls, values: np.ndarray) -> "RegionData":
+    def of(cls, values: np.ndarray) -> RegionData:
         return cls(values, values.shape[1])
 
-    def part(self, rows: np.ndarray) -> "RegionData":
+    def part(self, rows: np.ndarray) -> RegionData:
         """Some rows, about their own mean."""
         values = self.values[rows]
         labels = None if self.labels is None else self.labels[rows]
         return replace(self, values=values - values.mean(axis=0), labels=labels)
 
-    @_Cached
+    @cached_property
     def power(self) -> float:
         return float(np.vecdot(self.values.T, self.values.T).sum(dtype=float))
 
@@ -57,12 +45,12 @@ class RegionData:
     def wide(self) -> bool:
         return self.values.shape[1] >= len(self.values)
 
-    @_Cached
+    @cached_property
     def products(self) -> np.ndarray:
         """The inner products of the rows or of the columns, whichever are fewer."""
         return gram(self.values if self.wide else self.values.T)
 
-    @_Cached
+    @cached_property
     def spectrum(self) -> tuple[np.ndarray, np.ndarray]:
         """The left singular vectors and the squared singular values that are not zero, rising."""
         squares, vectors = np.linalg.eigh(self.products)
@@ -70,7 +58,7 @@ class RegionData:
         squares, vectors = squares[keep], vectors[:, keep]
         return vectors if self.wide else self.values @ (vectors / np.sqrt(squares)), squares
 
-    @_Cached
+    @cached_property
     def indicator(self) -> np.ndarray:
         """Rows x classes, with 1 at each row's class."""
         assert self.labels is not None

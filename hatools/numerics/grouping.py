@@ -1,13 +1,9 @@
 """Sorting things into groups, such as scans by subject."""
 
 from collections.abc import Callable, Iterable
-from typing import TypeVar
-
-T = TypeVar("T")
-K = TypeVar("K")
 
 
-def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+def grouped[T, K](items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
     """The items that have each key. Keys and items stay in the order in which they came."""
     groups: dict[K, list[T]] = {}
     for item in items:

@@ -63,7 +63,7 @@ class Predicted:
             return self.made_with["covariates"] != "none"
         return bool(np.abs(self.found.base - self._fold_means()).max() > 1e-9 * self.actual.std())
 
-    def of(self, subjects: list[str]) -> "Predicted":
+    def of(self, subjects: list[str]) -> Predicted:
         """The predictions of these subjects, in this order."""
         place = {subject: row for row, subject in enumerate(self.subjects)}
         rows = [place[subject] for subject in subjects]
@@ -95,7 +95,7 @@ class Predicted:
         """The correlation of the brain's part with what the baseline leaves."""
         return float(metrics.unbiased(self._by_repeat(), self.found, False)["r"].mean())
 
-    def fold_centred(self) -> "Predicted":
+    def fold_centred(self) -> Predicted:
         """The predictions less the mean baseline of each fold."""
         predicted = self.found.predicted - self._fold_means()
         return replace(self, found=self.found._replace(predicted=predicted))

@@ -39,7 +39,7 @@ class Scored:
     statistics: Scores
 
     @classmethod
-    def of(cls, problem: Problem, found: Predictions, covariates: bool) -> "Scored":
+    def of(cls, problem: Problem, found: Predictions, covariates: bool) -> Scored:
         """Score `found`, which has a column for each permutation, or one that serves them all."""
         actual, two_class = problem.values[problem.known], bool(problem.target.classes)
         known = Predictions(*(np.broadcast_to(x[problem.known], actual.shape) for x in found))

@@ -198,7 +198,7 @@ class Study:
         """How many permutations the named model gets."""
         return self.validation.permutation_count(len(self.subjects), MODELS[model].permutes_quickly)
 
-    def with_permutations(self, count: int) -> "Study":
+    def with_permutations(self, count: int) -> Study:
         """The study with only its first `count` permutations."""
         study = copy(self)
         study.problems = [replace(p, values=p.values[:, : 1 + count]) for p in self.problems]

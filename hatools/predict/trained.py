@@ -246,7 +246,7 @@ def _recoded(trait: Trait, like: Trait) -> Trait:
     for number, label in zip(numbers, labels, strict=True):
         try:
             values[trait.values == number] = codes[label_key(label)] if codes else float(label)
-        except (KeyError, ValueError):
+        except KeyError, ValueError:
             expected = listing(like.classes) or "numbers"
             remedy = f" If it is a quantity, train with {option('numeric', trait.name)}."
             raise HatoolsError(

@@ -35,7 +35,7 @@ class Trials:
     def __len__(self) -> int:
         return len(self.images)
 
-    def __getitem__(self, chosen: np.ndarray) -> "Trials":
+    def __getitem__(self, chosen: np.ndarray) -> Trials:
         return Trials(self.sequences[chosen], self.images[chosen], self.starts[chosen])
 
     @property
@@ -43,7 +43,7 @@ class Trials:
         """A digest of each trial's image, which repeats of one image share."""
         return np.array([digest(image) for image in self.images])
 
-    def split(self) -> tuple["Trials", "Trials"]:
+    def split(self) -> tuple[Trials, Trials]:
         """Trials to fit, and trials held back to validate on. They share no image and no frame."""
         block = np.arange(len(self)) * min(_BLOCKS, len(self)) // len(self)
         held_back = block % _HELD_BACK_EVERY == _HELD_BACK_EVERY // 2

@@ -70,7 +70,7 @@ def comparison(
 
     pairs = [[found.conditions[i], found.conditions[j]] for i, j in zip(a, b, strict=True)]
     corrected = [p_value(score, largest[1:]) for score in scores]
-    rows = list(map(row, pairs, shown.T, changes.T, corrected))
+    rows = list(map(row, pairs, shown.T, changes.T, corrected, strict=False))
     p = p_value(overall[0] if np.isfinite(scores).any() else np.nan, overall[1:])
     return [*rows, row(["all"] * 2, np.full(2, np.nan), np.sqrt(mean_of_present(changes.T**2)), p)]
 

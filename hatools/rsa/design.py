@@ -75,7 +75,7 @@ class Run:
         best = np.flatnonzero(weakest == weakest.max())
         return int(best[len(best) // 2]) + 1 if weakest.max() >= _LEAST_IN_A_HALF else None
 
-    def halves(self) -> list["Run"]:
+    def halves(self) -> list[Run]:
         """The run as two, cut at its `middle`."""
         if (middle := self.middle()) is None:
             raise HatoolsError(

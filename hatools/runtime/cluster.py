@@ -20,7 +20,7 @@ from hatools.errors import HatoolsError, Interrupted, Wording, option
 from hatools.notices import log
 from hatools.runtime.parallel import set_threads
 from hatools.runtime.scratch import Scratch
-from hatools.runtime.workers import P, R, S, Task, Workers
+from hatools.runtime.workers import Task, Workers
 
 # A scheduler that is up answers within a second or two, even on a busy network.
 _CONNECT_SECONDS = 15
@@ -40,7 +40,7 @@ class _Cluster(Workers):
         most = super().part_size(count)
         return most if count is None else min(most, ceil(count / (2 * self.slots())))
 
-    def run(
+    def run[S, P, R](
         self, task: Task[S, P, R], shared: S, scratch: Scratch, parts: Iterable[P]
     ) -> Iterator[R]:
         from distributed import KilledWorker
@@ -100,10 +100,10 @@ class _Opaque:
     def __init__(self, contents: Any) -> None:
         self.contents = contents
 
-    def open(self) -> "_Opaque":
+    def open(self) -> _Opaque:
         return self
 
-    def run(self, shared: "_Opaque") -> tuple[list[Any], list[logging.LogRecord], str]:
+    def run(self, shared: _Opaque) -> tuple[list[Any], list[logging.LogRecord], str]:
         task, scratch, part, Wording.flags = self.contents
         if not scratch.folder.is_dir():
             raise HatoolsError(f"{scratch.folder}: a worker cannot see it. Use a shared disk.")

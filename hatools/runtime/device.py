@@ -3,15 +3,12 @@
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from hatools.errors import HatoolsError, option, require_choice
 from hatools.runtime import parallel
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 Array = Any
 """A NumPy array or a torch tensor."""
@@ -48,10 +45,10 @@ class Device:
     def add_at(self, flat: Array, places: Array, values: Array) -> None:
         np.add.at(flat, places, values)
 
-    def in_order(self, work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+    def in_order[T, R](self, work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
         return parallel.in_order(work, items)
 
-    def for_each(self, work: Callable[[T], object], items: Sequence[T]) -> None:
+    def for_each[T](self, work: Callable[[T], object], items: Sequence[T]) -> None:
         parallel.for_each(work, items)
 
 
@@ -101,10 +98,10 @@ class TorchDevice(Device):
     def add_at(self, flat: Array, places: Array, values: Array) -> None:
         flat.index_put_((places,), values, accumulate=True)
 
-    def in_order(self, work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+    def in_order[T, R](self, work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
         return map(work, items)
 
-    def for_each(self, work: Callable[[T], object], items: Sequence[T]) -> None:
+    def for_each[T](self, work: Callable[[T], object], items: Sequence[T]) -> None:
         for item in items:
             work(item)
 

@@ -7,12 +7,9 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cache
 from itertools import islice
 from threading import local
-from typing import Any, TypeVar
+from typing import Any
 
 from hatools.runtime.resources import default_threads
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 _chosen_threads: int | None = None
 _this_thread = local()
@@ -46,7 +43,7 @@ def _blas() -> Any:
     return ThreadpoolController()
 
 
-def in_order(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+def in_order[T, R](work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
     """Yield `work(item)` for each item, computing a few ahead on the pool.
 
     BLAS is held to one thread meanwhile, so the process never exceeds its share.
@@ -75,7 +72,7 @@ def in_order(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
             wait(running)
 
 
-def for_each(work: Callable[[T], object], items: Sequence[T]) -> None:
+def for_each[T](work: Callable[[T], object], items: Sequence[T]) -> None:
     """Run `work` on every item, for its effect. Items must not write to the same place."""
     # Some 32 batches a thread: enough to even out their costs, and few enough to cost nothing.
     waiting = deque(chunks(len(items), len(items) // (32 * thread_count())))
@@ -94,14 +91,14 @@ def for_each(work: Callable[[T], object], items: Sequence[T]) -> None:
         waiting.clear()
 
 
-def _take(waiting: deque[T]) -> T | None:
+def _take[T](waiting: deque[T]) -> T | None:
     try:
         return waiting.popleft()
     except IndexError:
         return None
 
 
-def in_background(work: Callable[[], R]) -> Future[R]:
+def in_background[R](work: Callable[[], R]) -> Future[R]:
     """Start `work` on one of the pool's threads. With one thread it is done on return."""
     future = _pool(thread_count()).submit(work)
     if thread_count() == 1:

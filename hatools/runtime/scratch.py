@@ -75,7 +75,7 @@ class Scratch:
             return True
         try:
             return bool(_read(self._path(name))[0])
-        except (FileNotFoundError, ValueError):
+        except FileNotFoundError, ValueError:
             # A machine that loses power can leave a renamed file short.
             return False
 
@@ -220,6 +220,6 @@ def _read(path: Path) -> tuple[Arrays, str]:
 def _is_sound(path: Path) -> bool:
     try:
         arrays, expected = _read(path)
-    except (ArithmeticError, AttributeError, SyntaxError, TypeError, ValueError):  # a spoilt index
+    except ArithmeticError, AttributeError, SyntaxError, TypeError, ValueError:  # a spoilt index
         return False
     return checksum(arrays) == expected

@@ -1,18 +1,13 @@
 """Who does a fit's tasks. `cluster.py` has the same for Dask."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
 
 from hatools.runtime.scratch import Scratch
-
-S = TypeVar("S")
-P = TypeVar("P")
-R = TypeVar("R")
 
 # Each part stores a sum as large as a subject, and a resumed part adds its subjects up again.
 PART_SIZE = 32
 
-Task = Callable[[S, Scratch, P], Iterator[R]]
+type Task[S, P, R] = Callable[[S, Scratch, P], Iterator[R]]
 """One step of a fit, on one part of the subjects or regions.
 
 It takes what all parts share, the scratch space and the part, and yields something small an item.
@@ -27,7 +22,7 @@ class Workers:
         """How many of so many subjects go in a part. `None` is a pipe's unknown number."""
         return PART_SIZE
 
-    def run(
+    def run[S, P, R](
         self, task: Task[S, P, R], shared: S, scratch: Scratch, parts: Iterable[P]
     ) -> Iterator[R]:
         """All parts' items, in order."""

@@ -22,7 +22,7 @@ class Patch(Protocol):
     def distances(self, sources: np.ndarray, limit: float) -> tuple[np.ndarray, np.ndarray]:
         """Columns near `sources`, and distances, sources x those. Exact up to `limit`."""
 
-    def among(self, columns: np.ndarray) -> "Patch":
+    def among(self, columns: np.ndarray) -> Patch:
         """The geometry of these columns alone."""
 
 

@@ -124,7 +124,7 @@ class Grayordinates(Space):
         flags = [np.full(len(s.indices), s.on_surface) for s in self.structures]
         return np.concatenate([np.zeros(0, bool), *flags])
 
-    def subset(self, keep: np.ndarray) -> "Grayordinates":
+    def subset(self, keep: np.ndarray) -> Grayordinates:
         """The columns where `keep` is true."""
         kept = tuple(
             replace(structure, indices=structure.indices[keep[columns]])
@@ -183,12 +183,12 @@ class Parcels(Space):
     def __str__(self) -> str:
         return f"{self.size:,} parcels"
 
-    def subset(self, keep: np.ndarray) -> "Parcels":
+    def subset(self, keep: np.ndarray) -> Parcels:
         """What remains of the parcels on the grayordinates where `keep` is true."""
         used, labels = np.unique(self.labels[keep], return_inverse=True)
         return Parcels(tuple(self.names[i] for i in used), self.brain.subset(keep), labels)
 
-    def taken(self, places: np.ndarray) -> "Parcels":
+    def taken(self, places: np.ndarray) -> Parcels:
         """The parcels at these places, in that order."""
         moved = np.full(self.size, -1)
         moved[places] = np.arange(len(places))

@@ -28,7 +28,7 @@ class Mesh:
     triangles: np.ndarray
 
     @classmethod
-    def from_gifti(cls, image: Any) -> "Mesh":
+    def from_gifti(cls, image: Any) -> Mesh:
         return cls(image.agg_data("pointset").astype(float), image.agg_data("triangle"))
 
     @property

@@ -36,7 +36,7 @@ class Ragged:
     bounds: np.ndarray
 
     @classmethod
-    def of(cls, lists: Sequence[np.ndarray]) -> "Ragged":
+    def of(cls, lists: Sequence[np.ndarray]) -> Ragged:
         return cls(np.concatenate(lists), np.cumsum([0, *map(len, lists)]))
 
     def __len__(self) -> int:
@@ -57,7 +57,7 @@ class Ragged:
         """The list that each value is in."""
         return np.repeat(np.arange(len(self)), self.sizes)
 
-    def where(self, keep: np.ndarray) -> "Ragged":
+    def where(self, keep: np.ndarray) -> Ragged:
         """The values for which `keep` is true, without the lists that are left empty."""
         return Ragged(self.values[keep], np.unique(np.append(0, keep.cumsum())[self.bounds]))
 
@@ -74,7 +74,7 @@ class Neighbourhoods:
     weights: np.ndarray
     tiles: Ragged
 
-    def among(self, columns: np.ndarray) -> "Neighbourhoods":
+    def among(self, columns: np.ndarray) -> Neighbourhoods:
         """The same groups, in the same order, with these columns alone."""
         keep = np.isin(self.members.values, columns)
         tiles = self.tiles.where(np.isin(self.tiles.values, columns))

@@ -33,13 +33,13 @@ class Features(NamedTuple):
     """Beside profiles that have just been made: the targets' series at every frame."""
 
     @classmethod
-    def of(cls, arrays: Arrays) -> "Features":
+    def of(cls, arrays: Arrays) -> Features:
         return cls(**{name: arrays[name] for name in cls._fields if name in arrays})
 
     def arrays(self) -> Arrays:
         return {name: array for name, array in self._asdict().items() if array is not None}
 
-    def among(self, columns: np.ndarray | slice) -> "Features":
+    def among(self, columns: np.ndarray | slice) -> Features:
         series = None if self.series is None else self.series[columns]
         return Features(self.values[columns], self.live[columns], series, self.targets)
 

@@ -277,7 +277,7 @@ def _resemblance(
     values: np.ndarray, present: np.ndarray, detrenders: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """As gaps x frames, and as frames x frames."""
-    segments, length, frames = *detrenders.shape[:2], len(present)
+    (segments, length), frames = detrenders.shape[:2], len(present)
     gaps = min(_REACH + 1, segments) * length
     padded = np.zeros((frames, frames + gaps), np.float32)
     products = padded[:, :frames]

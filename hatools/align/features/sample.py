@@ -33,7 +33,7 @@ class Sample(NamedTuple):
     parcels: np.ndarray
     """The numbers of those parcels in the plan."""
 
-    def on(self, plan: Plan) -> "Sample":
+    def on(self, plan: Plan) -> Sample:
         """The same parcels on the plan of a subject who has columns of their own."""
         return _of_parcels(plan, self.parcels)
 

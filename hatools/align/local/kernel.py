@@ -44,7 +44,7 @@ class Batch(NamedTuple):
     real: Array
     """Which of the last `_PADDING` members are not padding."""
 
-    def of(self, chosen: Array) -> "Batch":
+    def of(self, chosen: Array) -> Batch:
         parts = (
             getattr(self, name)[chosen] if name != "lookup" else self.lookup
             for name in self._fields

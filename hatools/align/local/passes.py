@@ -102,7 +102,7 @@ class Stage(NamedTuple):
         arrays = scratch.load(self.own(member)) if self.derived else member.stored(scratch)
         return Features.of(arrays).among(slice(None) if self.chosen is None else self.chosen)
 
-    def among(self, places: np.ndarray) -> "Stage":
+    def among(self, places: np.ndarray) -> Stage:
         return self._replace(chosen=places if self.chosen is None else self.chosen[places])
 
     def own(self, member: StoredSubject) -> str:

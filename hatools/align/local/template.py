@@ -39,7 +39,7 @@ class GroupSum:
         self.counts = np.zeros(shape[0], np.float32)
 
     @classmethod
-    def of(cls, arrays: Arrays, device: Device, copy: bool = False) -> "GroupSum":
+    def of(cls, arrays: Arrays, device: Device, copy: bool = False) -> GroupSum:
         """A stored sum. Only a copy can be added to."""
         group = cls((0,), device)
         total, group.counts = (np.array(arrays[n], copy=copy or None) for n in ("total", "counts"))

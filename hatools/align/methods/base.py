@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -15,9 +15,6 @@ from hatools.runtime.device import Array, Device
 from hatools.runtime.parallel import in_order
 from hatools.space.geometry import Meshes, patches
 from hatools.space.layout import Grayordinates
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 PRODUCTS = {
     "cross": ("target", "data"),
@@ -246,7 +243,7 @@ class Components(Method):
     """The most that validation works on, if the method is not reducible."""
     trial_rows: ClassVar[int | None] = None
     """If given, validation holds out no more blocks once it has scored so many rows."""
-    tuned_as: ClassVar[type["Components"] | None] = None
+    tuned_as: ClassVar[type[Components] | None] = None
     """A quicker method whose validation serves for this one."""
     response: ClassVar[str] = "shared"
     """The template's array that `shared_response` gives."""
@@ -321,7 +318,7 @@ class Components(Method):
         return template[cls.response]
 
     @classmethod
-    def each(cls, work: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    def each[T, R](cls, work: Callable[[T], R], items: Sequence[T]) -> list[R]:
         """Do the work of several regions or folds, side by side."""
         return list(in_order(work, items))
 
@@ -350,7 +347,7 @@ class Network(Components):
         return False
 
     @classmethod
-    def each(cls, work: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    def each[T, R](cls, work: Callable[[T], R], items: Sequence[T]) -> list[R]:
         return list(map(work, items))
 
     @classmethod

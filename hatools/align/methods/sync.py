@@ -73,7 +73,7 @@ class Synchronised(Components):
 def pair_maps(rows: RegionData, others: np.ndarray, penalty: float) -> np.ndarray:
     """For each of `others`, the `C` that minimises `|X C - other|^2 + penalty |distances * C|^2`."""
     assert rows.points is not None
-    values, frames, size = rows.values, *rows.values.shape
+    values, (frames, size) = rows.values, rows.values.shape
     squares = ((rows.points[:, None] - rows.points) ** 2).sum(axis=2)
     products = values.T @ values / frames
     maps = np.ascontiguousarray((values.T @ others / frames).T)

@@ -122,7 +122,9 @@ def other_hemisphere(path: Path) -> list[Path]:
     wanted = stem, "R" if side == "L" else "L", ending
     found = [other for other in sorted(path.parent.glob(f"*{ending}")) if parts(other) == wanted]
     # Of several, such as a.rh.annot and a.R.annot, the one whose name is most alike.
-    return sorted(found, key=lambda other: sum(map(str.__ne__, other.name, path.name)))[:1]
+    return sorted(
+        found, key=lambda other: sum(map(str.__ne__, other.name, path.name, strict=False))
+    )[:1]
 
 
 def _stem(path: Path) -> str:

@@ -113,7 +113,7 @@ class BehaviorTables:
         groups = None if self.ungrouped or not joined else _groups(joined, request.groups)
         return Behavior(tuple(subjects), targets, covariates, groups)
 
-    def _is_coded(self, joined: Sequence["_Matched"], trait: Trait, is_target: bool) -> bool:
+    def _is_coded(self, joined: Sequence[_Matched], trait: Trait, is_target: bool) -> bool:
         """Whether a trait's numbers are, or may be, labels."""
         if trait.classes:
             if _among(trait.name, self.request.numeric):
@@ -128,11 +128,11 @@ class BehaviorTables:
         settled = banded or _among(trait.name, self.quantities)
         return not settled and codes.may_be_classes(trait.name, trait.values, is_target)
 
-    def _covariate(self, joined: Sequence["_Matched"], name: str) -> Trait:
+    def _covariate(self, joined: Sequence[_Matched], name: str) -> Trait:
         trait = _trait(joined, name)
         return _as_classes(trait) if self._is_coded(joined, trait, False) else trait
 
-    def _target(self, joined: Sequence["_Matched"], name: str) -> Trait:
+    def _target(self, joined: Sequence[_Matched], name: str) -> Trait:
         """Two distinct values make two classes, whether text or numbers."""
         trait = _trait(joined, name)
         count = len(np.unique(trait.values[np.isfinite(trait.values)]))

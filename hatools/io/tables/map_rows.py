@@ -74,4 +74,4 @@ class SharedRows:
         if names in (sorted(names), sorted(names, key=natural_order)):
             return True
         labels = (self.labels[row].casefold() for row in rows)
-        return len(self.labels) > 0 and all(map(str.__contains__, names, labels))
+        return len(self.labels) > 0 and all(map(str.__contains__, names, labels, strict=False))

@@ -52,7 +52,7 @@ class Table:
     def __getitem__(self, column: str) -> list[str]:
         return [cell.strip() for cell in self.cells[:, self.names.index(column)]]
 
-    def where(self, rows: np.ndarray) -> "Table":
+    def where(self, rows: np.ndarray) -> Table:
         return replace(self, cells=self.cells[rows], lines=self.lines[rows])
 
     def find(self, *names: str) -> str | None:
