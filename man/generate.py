@@ -42,9 +42,10 @@ def command_page(tool: Tool) -> list[str]:
     lines.append(
         "For input, output, pipes and the names of subjects and runs, see\n.BR hatools (1)."
     )
-    lines.append(".SH OPTIONS")
-    for flags, meaning in filter(None, (p.get_help_record(ctx) for p in tool.get_params(ctx))):
-        lines += [".TP", rf"\fB{escaped(flags)}\fR", escaped(meaning)]
+    for title, records in tool.sections(ctx).items():
+        lines.append(".SH OPTIONS" if title == "Options" else f".SS {escaped(title)}")
+        for flags, meaning in records:
+            lines += [".TP", rf"\fB{escaped(flags)}\fR", escaped(meaning)]
     lines.append(".SH EXAMPLES")
     for purpose, line in tool.examples:
         lines += [".TP", f"{escaped(purpose)}:", escaped(line)]

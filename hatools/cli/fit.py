@@ -3,7 +3,7 @@
 from hatools import api
 from hatools.align.methods import METHODS, about, all_parameters, methods_with
 from hatools.cli import options as shared
-from hatools.cli.options import Option
+from hatools.cli.options import Option, under
 from hatools.cli.tool import Tool
 from hatools.errors import flag
 
@@ -71,64 +71,79 @@ main = Tool(
             "method that gives components]",
         ),
         Option(
-            "--target-atlas ATLAS",
-            "The parcels that profiles are correlations with. [default: glasser on fs_LR 32k, "
-            "else 360 even patches]",
-        ),
-        Option("--refine-targets", "Replace each target's mean by three aligned components."),
-        Option(
-            "--select-features N",
-            "Keep only the N columns that are most reliable across subjects in the training frames.",
-        ),
-        Option(
-            "--method NAME",
-            f"One of {', '.join(map(_described, METHODS))}. "
-            "[default: auto for response features, else procrustes]",
-        ),
-        *shared.TUNING,
-        *(
-            Option(
-                f"{flag(name)} {own.metavar}",
-                f"For --method {', '.join(methods_with(name))}. {own.help}",
-            )
-            for name, own in all_parameters().items()
-        ),
-        *shared.LABEL,
-        shared.LAG,
-        Option(
-            "--scheme",
-            "Solve in overlapping searchlights, in each parcel, or once for all columns. "
-            "[default: searchlight, or whole for a method that gives components]",
-        ),
-        *shared.NEIGHBOURHOOD,
-        shared.STRUCTURES,
-        Option(
-            "--passes N",
-            "Passes over the subjects. [default: 2 for connectivity, 3 for responses, 10 for srm; "
-            "until the template converges for procrustes and promises with --scheme whole]",
-        ),
-        Option(
-            "--classic",
-            "Run the published algorithm, as PyMVPA does, to reproduce earlier work. It is slower, "
-            "uses the CPU, and leaves no template for new subjects.",
-        ),
-        Option(
             "--template FILE", "Align to the template in this earlier output, with its settings."
         ),
-        Option(
-            "--force",
-            "Use response features even if the runs show no time-locking, or "
-            "connectivity features with a method that gives components.",
-        ),
-        shared.DEVICE,
-        Option("--scratch DIR", "Keep working files here. [default: OUTPUT.partial/]"),
-        Option(
-            "--scheduler ADDRESS",
-            "Spread the work over this Dask scheduler's workers: its address, or its scheduler file.",
-        ),
+        shared.STRUCTURES,
         Option(
             "--dry-run",
             "Check the inputs, and print the expected memory, disk space and time. Write nothing.",
+        ),
+        *under(
+            "Method",
+            Option(
+                "--method NAME",
+                f"One of {', '.join(map(_described, METHODS))}. "
+                "[default: auto for response features, else procrustes]",
+            ),
+            *shared.TUNING,
+            *(
+                Option(
+                    f"{flag(name)} {own.metavar}",
+                    f"For --method {', '.join(methods_with(name))}. {own.help}",
+                )
+                for name, own in all_parameters().items()
+            ),
+            Option(
+                "--passes N",
+                "Passes over the subjects. [default: 2 for connectivity, 3 for responses, 10 for srm; "
+                "until the template converges for procrustes and promises with --scheme whole]",
+            ),
+            Option(
+                "--classic",
+                "Run the published algorithm, as PyMVPA does, to reproduce earlier work. It is slower, "
+                "uses the CPU, and leaves no template for new subjects.",
+            ),
+            Option(
+                "--force",
+                "Use response features even if the runs show no time-locking, or "
+                "connectivity features with a method that gives components.",
+            ),
+        ),
+        *under(
+            "Neighbourhoods",
+            Option(
+                "--scheme",
+                "Solve in overlapping searchlights, in each parcel, or once for all columns. "
+                "[default: searchlight, or whole for a method that gives components]",
+            ),
+            *shared.NEIGHBOURHOOD,
+        ),
+        *under(
+            "Targets and columns",
+            Option(
+                "--target-atlas ATLAS",
+                "The parcels that profiles are correlations with. [default: glasser on fs_LR 32k, "
+                "else 360 even patches]",
+            ),
+            Option("--refine-targets", "Replace each target's mean by three aligned components."),
+            Option(
+                "--select-features N",
+                "Keep only the N columns that are most reliable across subjects in the training frames.",
+            ),
+        ),
+        *under(
+            "Labels, for the methods that need them",
+            *shared.LABEL,
+            shared.LAG,
+        ),
+        *under(
+            "Where to compute",
+            shared.DEVICE,
+            Option("--scratch DIR", "Keep working files here. [default: OUTPUT.partial/]"),
+            Option(
+                "--scheduler ADDRESS",
+                "Spread the work over this Dask scheduler's workers: its address, or its scheduler file.",
+            ),
         ),
         *shared.READS_SERIES,
     ],

@@ -17,6 +17,8 @@ class Option(NamedTuple):
     usage: str
     """The flags and then any name for the value, as in `-o --output FILE`."""
     help: str
+    section: str = "Options"
+    """The heading that it is listed under."""
 
     def parameter(self, command: Command) -> click.Parameter:
         flags = [word for word in self.usage.split() if word.startswith("-")]
@@ -38,6 +40,11 @@ class Option(NamedTuple):
             required=name in command.required,
             **({"default": default} if default not in (None, ()) else {}),
         )
+
+
+def under(section: str, *options: Option) -> list[Option]:
+    """The options, listed under this heading."""
+    return [option._replace(section=section) for option in options]
 
 
 class Argument(NamedTuple):
@@ -76,7 +83,9 @@ def _click_type(legal: values.Legal) -> click.ParamType:
     return click.STRING
 
 
-CHOOSES_SCANS = [
+_INPUTS = "Choosing and reading inputs"
+CHOOSES_SCANS = under(
+    _INPUTS,
     Option(
         "--subject ID",
         "Use only these subjects: an ID, several between commas, or @FILE for a list; repeatable.",
@@ -88,39 +97,47 @@ CHOOSES_SCANS = [
         "For a folder that holds each run in several spaces or stages: words of the names of the "
         "files to take, such as fsLR, MNI or MSMAll_clean.",
     ),
-]
+)
 READS_CONNECTOMES: list[Option | Argument] = [
     Argument("scans", "[INPUT]..."),
     *CHOOSES_SCANS,
-    Option(
-        "--pattern PATTERN",
-        "Take names from paths like this: {subject}, {run} and * stand for parts of them.",
-    ),
-    Option(
-        "--manifest FILE",
-        "A table with columns path, subject and run. With no INPUT, its files are the input.",
-    ),
-    Option(
-        "--mix-releases",
-        "Accept HCP files of different releases, registrations or cleaning together.",
+    *under(
+        _INPUTS,
+        Option(
+            "--pattern PATTERN",
+            "Take names from paths like this: {subject}, {run} and * stand for parts of them.",
+        ),
+        Option(
+            "--manifest FILE",
+            "A table with columns path, subject and run. With no INPUT, its files are the input.",
+        ),
+        Option(
+            "--mix-releases",
+            "Accept HCP files of different releases, registrations or cleaning together.",
+        ),
     ),
 ]
 READS_SERIES: list[Option | Argument] = [
     *READS_CONNECTOMES,
-    Option(
-        "--mask FILE",
-        "The voxels of NIfTI inputs to use. With {subject}, {run}, {dir} or *, each run has its own "
-        "mask, and they are intersected. [default: fMRIPrep's, beside the runs]",
-    ),
-    Option("--frames A:B", "Use frames A to B-1 of each run, counted from 0 in the original run."),
-    Option(
-        "--rows",
-        "What the inputs' rows are: frames, maps such as betas, or in text and .npy, regions. "
-        "[default: as the file says, else frames; one that looks the other way round is refused]",
-    ),
-    Option(
-        "--header/--no-header",
-        "Whether text inputs have a row of names. [default: as they show, or refused]",
+    *under(
+        _INPUTS,
+        Option(
+            "--mask FILE",
+            "The voxels of NIfTI inputs to use. With {subject}, {run}, {dir} or *, each run has its own "
+            "mask, and they are intersected. [default: fMRIPrep's, beside the runs]",
+        ),
+        Option(
+            "--frames A:B", "Use frames A to B-1 of each run, counted from 0 in the original run."
+        ),
+        Option(
+            "--rows",
+            "What the inputs' rows are: frames, maps such as betas, or in text and .npy, regions. "
+            "[default: as the file says, else frames; one that looks the other way round is refused]",
+        ),
+        Option(
+            "--header/--no-header",
+            "Whether text inputs have a row of names. [default: as they show, or refused]",
+        ),
     ),
 ]
 FORMAT = Option("--format", "The format of a folder's files. [default: the input's]")

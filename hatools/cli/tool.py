@@ -51,6 +51,11 @@ class Tool(click.Command):
             params=[option.parameter(function.command) for option in options],
             help=help,
         )
+        self.headings = {
+            parameter.name: option.section
+            for parameter, option in zip(self.params, options, strict=True)
+            if isinstance(option, Option)
+        }
         self.params += [
             click.Option(
                 ["--threads"],
@@ -72,6 +77,20 @@ class Tool(click.Command):
     @property
     def summary(self) -> str:
         return cleandoc(self.help or "").partition("\n")[0]
+
+    def sections(self, ctx: click.Context) -> dict[str, list[tuple[str, str]]]:
+        """The options' flags and help, by heading. The few that most people need come first."""
+        sections: dict[str, list[tuple[str, str]]] = {"Options": []}
+        for parameter in self.get_params(ctx):
+            if isinstance(parameter, click.Option) and (record := parameter.get_help_record(ctx)):
+                heading = self.headings.get(parameter.name, "For every command")
+                sections.setdefault(heading, []).append(record)
+        return sections
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for heading, records in self.sections(ctx).items():
+            with formatter.section(heading):
+                formatter.write_dl(records, col_max=22)
 
     def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Examples"):
