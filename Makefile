@@ -1,4 +1,6 @@
 PYTHON ?= python$(shell cat .python-version)
+# BrainIAK has no build for a later one.
+PEER_PYTHON ?= python3.12
 VENV := .venv
 PEERS := benchmarks/work
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
@@ -48,7 +50,7 @@ bench: install $(PEERS)/peers/installed $(PEERS)/optional-peers
 	$(VENV)/bin/python benchmarks/compare.py $(JOBS)
 
 $(PEERS)/peers/installed: benchmarks/peers/requirements.txt
-	$(PYTHON) -m venv $(@D)
+	$(PEER_PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet --requirement $<
 	touch $@
 

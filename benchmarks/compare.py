@@ -45,17 +45,19 @@ def cortical_fit(*options: str) -> Timing:
     return best(["ha-fit", "--structures", "cortex", *options, *runs, "-o", XFM])
 
 
-def hyperalignment(radius: int, sample: int, runs: list[str]) -> Timing:
+def hyperalignment(job: str, radius: int, sample: int, runs: list[str]) -> Timing:
+    """The peer's best case: its time on one core with nothing beside it, halved."""
     inputs.glasser()
     inputs.searchlights(radius)
     warm(runs)
-    script = PYTHON, SCRIPTS / "with_hyperalignment.py"
-    return run(*([*script, side, WORK, radius, sample, *runs] for side in SIDES)).as_printed()
+    script = "env", "OMP_NUM_THREADS=1", PYTHON, SCRIPTS / "with_hyperalignment.py", job
+    sides = [run([*script, side, WORK, radius, sample, *runs]).as_printed() for side in SIDES]
+    return max(sides)._replace(seconds=sum(side.seconds for side in sides) / 2)
 
 
 def fit() -> Iterator[Result]:
-    theirs = hyperalignment(5, 1000, inputs.rest("Rest1"))
-    yield Result("ha-fit, cortex, 10 subjects", "hyperalignment*", cortical_fit(), theirs, 20)
+    theirs = hyperalignment("profiles", 5, 500, inputs.rest("Rest1"))
+    yield Result("ha-fit, cortex, 10 subjects", "hyperalignment*", cortical_fit(), theirs, 50)
 
 
 def pymvpa() -> Iterator[Result]:
@@ -74,11 +76,11 @@ def template() -> Iterator[Result]:
     settings = "--features", "response", "--structures", "cortex", "--spacing", 0
     run(["ha-fit", "--method", "procrustes", *settings, *known, "-o", path])
     np.save(WORK / "template.npy", api.template_of(api.read_transforms(path)))
-    theirs = hyperalignment(5, 0, new)
+    theirs = hyperalignment("template", 5, 0, new)
     warm(new)
     ours = best(["ha-fit", "--template", path, *new, "-o", XFM])
     job = f"--template --spacing 0, 4 subjects (r = {agreement(new[0]):.5f})"
-    yield Result(job, "searchlight_procrustes", ours, theirs, 6)
+    yield Result(job, "searchlight_procrustes", ours, theirs, 8)
 
 
 def agreement(path: str) -> float:
@@ -92,15 +94,15 @@ def agreement(path: str) -> float:
 
 
 def radius() -> Iterator[Result]:
-    theirs = hyperalignment(10, 60, inputs.rest("Rest1"))
-    yield Result("--radius 10", "hyperalignment*", cortical_fit("--radius", "10"), theirs, 30)
+    theirs = hyperalignment("profiles", 10, 30, inputs.rest("Rest1"))
+    yield Result("--radius 10", "hyperalignment*", cortical_fit("--radius", "10"), theirs, 50)
 
 
 def parcels() -> Iterator[Result]:
     inputs.glasser()
     ours = cortical_fit("--scheme", "parcels")
     theirs = run([PYTHON, SCRIPTS / "with_fmralign.py", WORK, *inputs.rest("Rest1")])
-    yield Result("--scheme parcels", "fmralign", ours, theirs, 3)
+    yield Result("--scheme parcels", "fmralign", ours, theirs, 4)
 
 
 def regularized() -> Iterator[Result]:
@@ -124,6 +126,15 @@ def ridge() -> Iterator[Result]:
         peer = max(row["matching"] for row in api.isc(folder.glob("*.npy"), rows=rows))
         job = f"--method ridge --radius 7, {name} (matching: {own['matching']:.1%} against {peer:.1%})"
         yield Result(job, "searchlight_ridge", ours, theirs, 2)
+
+
+def wide_ridge() -> Iterator[Result]:
+    """The peer is given its template and penalty. Ours builds the one and validates the other."""
+    theirs = hyperalignment("ridge", 10, 40, runs := inputs.movie()[:6])
+    settings = "--method", "ridge", "--radius", 10, "--features", "response"
+    ours = run(["ha-fit", *settings, "--structures", "cortex", *runs, "-o", XFM])
+    job = "--method ridge --radius 10, cortex, 6 subjects"
+    yield Result(job, "searchlight_ridge*", ours, theirs, 50)
 
 
 def srm() -> Iterator[Result]:
@@ -213,7 +224,7 @@ def parcellate() -> Iterator[Result]:
         steps += f"{tool} -cifti-correlation {series} {work}/{name}.pconn.nii"
         return ["sh", "-ec", f"for run; do {steps}; done", "sh", *runs]
 
-    for runs, target in ((inputs.rest(), 5), (inputs.rest()[:1], 1)):
+    for runs, target in ((inputs.rest(), 6), (inputs.rest()[:1], 1)):
         warm(runs)
         pipe = f'ha-parcellate --atlas {atlas} "$@" | ha-connectome -o {work}/connectomes.h5'
         ours = best(["sh", "-c", pipe, "sh", *runs], tries=3)
@@ -281,7 +292,7 @@ def start() -> Iterator[Result]:
 
 def threads() -> Iterator[Result]:
     ours, theirs = cortical_fit(), cortical_fit("--threads", "1")
-    yield Result("ha-fit, cortex, two threads", "one thread", ours, theirs, 1.7)
+    yield Result("ha-fit, cortex, two threads", "one thread", ours, theirs, 1.8)
 
 
 JOBS = (
@@ -292,6 +303,7 @@ JOBS = (
     parcels,
     regularized,
     ridge,
+    wide_ridge,
     srm,
     transport,
     rsa,

@@ -1,7 +1,7 @@
-"""The `hyperalignment` package on one hemisphere. The other runs beside it, on the other core.
+"""The `hyperalignment` package on one hemisphere.
 
 Prints the seconds that the whole job takes. Finding searchlights and the sparse pattern is not
-counted.
+counted, nor is reading, but in the job that joins a template.
 """
 
 import sys
@@ -28,21 +28,42 @@ def empty_transform(members):
     return pattern
 
 
-def fit_on_sample(runs, columns, members, distances, radius, sample):
-    """Profiles in full; the template and maps on a random sample of searchlights, scaled up."""
-    labels, empty = np.load(WORK / "glasser.npy"), empty_transform(members)
-    features, seconds = timed(lambda: np.stack([profiles(run, labels, columns) for run in runs]))
+def scaled_up(align, members, distances, radius, sample):
+    """The time of `align` on a random sample of searchlights, scaled up to all of them."""
 
-    def align(chosen):
+    def seconds(chosen):
         discs = [members[i] for i in chosen], [distances[i] for i in chosen], radius
+        return timed(align, discs)[1]
+
+    chosen = np.random.default_rng(0).choice(len(members), sample + 1, replace=False)
+    seconds(chosen[:1])
+    fixed = seconds(chosen[:1])
+    return fixed + (seconds(chosen) - fixed) * len(members) / sample
+
+
+def fit_profiles(runs, columns, members, distances, radius, sample):
+    """A template and each subject's rotation. The profiles are made beforehand."""
+    labels, empty = np.load(WORK / "glasser.npy"), empty_transform(members)
+    features = np.stack([profiles(run, labels, columns) for run in runs])
+
+    def align(discs):
         template = np.nan_to_num(hyperalignment.searchlight_template(features, *discs))
         for subject in features:
             hyperalignment.searchlight_procrustes(subject, template, *discs, T0=empty)
 
-    chosen = np.random.default_rng(0).choice(len(members), sample + 1, replace=False)
-    align(chosen[:1])
-    fixed, sampled = timed(align, chosen[:1])[1], timed(align, chosen)[1]
-    return seconds + fixed + (sampled - fixed) * len(members) / sample
+    return scaled_up(align, members, distances, radius, sample)
+
+
+def fit_ridge(runs, columns, members, distances, radius, sample):
+    """Each subject's ridge on responses, at one penalty. The template is given: it is their mean."""
+    features, empty = [read_run(run, columns) for run in runs], empty_transform(members)
+    template = sum(features) / len(features)
+
+    def align(discs):
+        for subject in features:
+            hyperalignment.searchlight_ridge(subject, template, *discs, T0=empty)
+
+    return scaled_up(align, members, distances, radius, sample)
 
 
 def fit_to_template(runs, columns, members, distances, radius, side):
@@ -58,8 +79,11 @@ def fit_to_template(runs, columns, members, distances, radius, side):
 
 
 if __name__ == "__main__":
-    side, work, radius, sample, *runs = sys.argv[1:]
+    name, side, work, radius, sample, *runs = sys.argv[1:]
     WORK = Path(work)
     discs = read_searchlights(WORK / f"searchlights-{side}-{radius}.npz")
     job = runs, HEMISPHERES[side], *discs, float(radius)
-    print(fit_on_sample(*job, int(sample)) if int(sample) else fit_to_template(*job, side))
+    if name == "template":
+        print(fit_to_template(*job, side))
+    else:
+        print({"profiles": fit_profiles, "ridge": fit_ridge}[name](*job, int(sample)))
