@@ -9,6 +9,7 @@ from functools import cache
 from math import floor, log2, sqrt
 
 from hatools.runtime.device import Array, Device
+from hatools.runtime.parallel import chunks
 
 # A matrix with a singular value below the schedule's bound goes round again, with the next.
 _FURTHER_BOUNDS = (3e-2, 1e-3, 1e-3)
@@ -92,14 +93,19 @@ def polar(batch: Array, device: Device, smallest: float, thorough: bool = True) 
 
 
 def _iterate(batch: Array, device: Device, smallest: float) -> Array:
+    """In place, a few matrices at a time, so that every step finds them in cache."""
     xp = device.xp
-    spare, factor = xp.empty_like(batch), xp.empty_like(batch)
-    for a, b in _schedule(smallest):
-        xp.multiply(batch, -b, out=spare)
-        xp.matmul(spare.mT, batch, out=factor)
-        add_to_diagonal(factor, a)
-        xp.matmul(batch, factor, out=spare)
-        batch, spare = spare, batch
+    for part in chunks(len(batch), device.cached_values // batch.shape[-1] ** 2):
+        matrices = batch[part]
+        spare, factor = xp.empty_like(matrices), xp.empty_like(matrices)
+        diagonal = diagonals(factor)
+        for a, b in _schedule(smallest):
+            xp.multiply(matrices, -b, out=spare)
+            xp.matmul(spare.mT, matrices, out=factor)
+            diagonal += a
+            xp.matmul(matrices, factor, out=spare)
+            matrices, spare = spare, matrices
+        batch[part] = matrices
     return batch
 
 

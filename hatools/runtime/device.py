@@ -20,7 +20,9 @@ class Device:
     xp: Any = np
     name = "cpu"
     batch_values = 200_000
-    """Values in a batch of small matrices: few enough to stay in cache."""
+    """Values in a batch of small matrices: enough that handling it costs little."""
+    cached_values = 60_000
+    """Values in each of three arrays that stay in a core's own cache together."""
     largest_iterated = 128
     """The size above which decomposing a matrix beats iterating on it."""
 
@@ -55,7 +57,7 @@ class Device:
 class TorchDevice(Device):
     """A torch device, which brings its own parallelism."""
 
-    batch_values = 16_000_000
+    batch_values = cached_values = 16_000_000
     """Enough to keep a GPU busy, in 64 MB."""
     largest_iterated = sys.maxsize
 
