@@ -111,7 +111,7 @@ def write(scans: Iterable[Scan], output: Name | None, format: str | None = None)
 
 
 def read_transforms(path: Name) -> Transforms:
-    """Open a file from `fit` or `ha-fit`. A subject's map is read when it is used.
+    """Open a file from `fit` or `ha-fit`, or a template from `convert`. A subject's map is read when it is used.
 
     Parameters
     ----------

@@ -169,6 +169,13 @@ class Template:
     classes: tuple[str, ...] = ()
     check: Callable[[], Arrays] = field(default=dict, repr=False)
     """Loads what newcomers are checked against, which is nothing if the fit had no check."""
+    unnamed: int = 0
+    """How many subjects built a template that was shared without their names."""
+
+    @property
+    def size(self) -> int:
+        """How many subjects built it."""
+        return len(self.subjects) or self.unnamed
 
 
 class Networks(NamedTuple):
@@ -224,6 +231,7 @@ class Transforms:
     template: Template | None
     """`None` in a classic fit, and in one to another file's template."""
     subjects: tuple[SubjectTransform, ...]
+    """None in a template that was written alone, to share."""
     history: tuple[Step, ...] = ()
     source: str = "the fit"
     components: Space | None = None

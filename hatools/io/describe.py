@@ -52,6 +52,8 @@ def describe(
     for path, format in formats.items():
         if format == hdf5.TRANSFORMS:
             rows += fits[path]
+        elif format == hdf5.TEMPLATE:
+            rows += fit_rows(transform_file.read(path))
         elif format == hdf5.MODEL:
             rows.append(_model_row(model_file.read(path)))
         elif format in TABLES:
@@ -127,6 +129,17 @@ def _scan_row(scan: Scan) -> Row:
 
 
 def fit_rows(fitted: Transforms) -> Iterator[Row]:
+    if fitted.template and not fitted.subjects:
+        yield _EMPTY | {
+            "file": fitted.source,
+            "kind": f"template, {fitted.settings}",
+            "columns": fitted.components.size if fitted.components else len(fitted.columns),
+            "space": str(fitted.space),
+            "frames": ",".join(map(str, fitted.template.stretches)) or None,
+            "template": fitted.template_identity,
+            "trained_on": f"{fitted.template.size} subjects",
+            "history": _history(fitted.history),
+        }
     for subject in fitted.subjects:
         yield _EMPTY | {
             "file": fitted.source,

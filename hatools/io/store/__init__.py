@@ -1,1 +1,1 @@
-"""Our HDF5 files: scans, transforms and models."""
+"""Our HDF5 files: scans, transforms, templates and models."""

@@ -25,7 +25,8 @@ from hatools.runtime.checksum import checksum
 SIGNATURE = b"\x89HDF\r\n\x1a\n"
 SUFFIXES = (".h5", ".hdf5")
 SCANS, TRANSFORMS, MODEL = "hatools scans", "hatools transforms", "hatools model"
-FORMATS = (SCANS, TRANSFORMS, MODEL)
+TEMPLATE = "hatools template"
+FORMATS = (SCANS, TRANSFORMS, MODEL, TEMPLATE)
 VERSION = 2
 # Each mapping holds a file open, so small arrays are read.
 _MAPPED_BYTES = 4_000_000

@@ -1,7 +1,7 @@
-"""The HDF5 file that `ha-fit` writes. `man 5 hatools-hdf5` gives the layout."""
+"""The HDF5 file that `ha-fit` writes, and its template alone. `man 5 hatools-hdf5` gives the layout."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -19,15 +19,16 @@ from hatools.core.transform import (
     Tiling,
     Transforms,
 )
-from hatools.errors import HatoolsError
+from hatools.errors import HatoolsError, option
 from hatools.io.metadata.header import stretch_records, stretches_from, to_json
 from hatools.io.metadata.history import records_of, steps_from
 from hatools.io.store import hdf5
 from hatools.space.layout import Record, space_from_record
 from hatools.space.neighbourhoods import Neighbourhoods, Ragged
 
+FORMATS = (hdf5.TRANSFORMS, hdf5.TEMPLATE)
 # The parts of a template that are read at once. Its other parts are arrays, read when needed.
-_DESCRIPTION = {f"template/{name}" for name in ("subjects", "frames", "classes", "plan")}
+_DESCRIPTION = {f"template/{name}" for name in ("subjects", "size", "frames", "classes", "plan")}
 _REFERENCE = "check/reference"
 
 
@@ -39,14 +40,8 @@ def write(transforms: Transforms, path: Path) -> None:
         "template_identity": transforms.template_identity,
         "space": transforms.space.record(),
         "columns": transforms.columns.astype(np.int32),
-        "subject": [subject.subject for subject in subjects],
-        "identity": [subject.identity for subject in subjects],
-        "training": [to_json(stretch_records(subject.training)) for subject in subjects],
-        "training_origins": [to_json([s.mark for s in subject.training]) for subject in subjects],
-        "in_template": np.array([subject.in_template for subject in subjects], np.uint8),
+        **(_subject_parts(subjects) if subjects else {}),
     }
-    if all(subject.networks for subject in subjects):
-        record["networks"] = np.array([subject.networks for subject in subjects], np.int32)
     if tiling:
         filled = np.packbits(tiling.filled)
         record["tiling"] = {
@@ -69,11 +64,24 @@ def write(transforms: Transforms, path: Path) -> None:
         record[_REFERENCE] = reference
     if spaces := {str(n): s.space.record() for n, s in enumerate(subjects) if s.space}:
         record["spaces"] = spaces
-    with hdf5.creating(path, hdf5.TRANSFORMS) as file:
+    with hdf5.creating(path, hdf5.TRANSFORMS if subjects else hdf5.TEMPLATE) as file:
         for name, value in record.items():
             file.write(name, value)
         for number, subject in enumerate(subjects):
             file.write(f"maps/{number}", subject.load())
+
+
+def _subject_parts(subjects: Sequence[SubjectTransform]) -> Record:
+    record: Record = {
+        "subject": [subject.subject for subject in subjects],
+        "identity": [subject.identity for subject in subjects],
+        "training": [to_json(stretch_records(subject.training)) for subject in subjects],
+        "training_origins": [to_json([s.mark for s in subject.training]) for subject in subjects],
+        "in_template": np.array([subject.in_template for subject in subjects], np.uint8),
+    }
+    if all(subject.networks for subject in subjects):
+        record["networks"] = np.array([subject.networks for subject in subjects], np.int32)
+    return record
 
 
 def _lists(ragged: Ragged) -> Record:
@@ -84,7 +92,7 @@ def _template_parts(template: Template, shared: Arrays) -> Record:
     plan, neighbourhoods = template.plan, template.plan.neighbourhoods
     record = {
         **{name: array for name, array in template.load().items() if name not in shared},
-        "subjects": list(template.subjects),
+        **({"subjects": list(template.subjects)} if template.subjects else {"size": template.size}),
         "frames": to_json(stretch_records(template.stretches)),
         **({"classes": list(template.classes)} if template.classes else {}),
         "plan": {
@@ -101,15 +109,17 @@ def _template_parts(template: Template, shared: Arrays) -> Record:
 
 def read(path: Path, like: Transforms | None = None) -> Transforms:
     """A file fitted to the same template as `like` shares its layout, and so takes little memory."""
-    with hdf5.opening(path, hdf5.TRANSFORMS) as file:
+    with hdf5.opening(path, *FORMATS) as file:
         identity = file.read("template_identity")
-        if like is None or like.template_identity != identity:
+        # Where subjects have their own columns, a template that was shared has other ones than its fit.
+        apart = "spaces" in file or (like and any(own.space for own in like.subjects))
+        if like is None or like.template_identity != identity or apart:
             like = _layout(file, identity)
         shared = file.arrays_loader(["shared"], "shared") if "shared" in file else dict
         return replace(
             like,
             template=_template(file, like, shared) if "template" in file else None,
-            subjects=_subjects(file),
+            subjects=_subjects(file) if file.format == hdf5.TRANSFORMS else (),
             history=steps_from(json.loads(file.read("history"))),
             source=str(path),
             shared=shared,
@@ -157,15 +167,37 @@ def _subjects(file: hdf5.StoredFile) -> tuple[SubjectTransform, ...]:
     )
 
 
-def read_all(path: Path) -> list[Transforms]:
-    """A transform file, or each one in a folder."""
-    paths = (
-        sorted(p for p in path.iterdir() if p.suffix in hdf5.SUFFIXES) if path.is_dir() else [path]
-    )
-    if not paths:
+def read_all(path: Path, or_template: bool = False) -> list[Transforms]:
+    """A transform file, or each one in a folder. A template alone is passed over, unless asked for."""
+    if not (paths := _files_at(path)):
         raise HatoolsError(f"{path}: holds no .h5 transform files.")
     first = read(paths[0])
-    return [first, *(read(each, first) for each in paths[1:])]
+    fits = [first, *(read(each, first) for each in paths[1:])]
+    return fits if or_template else [each for each in fits if each.subjects] or [with_subjects(first)]
+
+
+def with_subjects(fitted: Transforms) -> Transforms:
+    if not fitted.subjects:
+        raise HatoolsError(
+            f"{fitted.source}: holds a template alone, and nobody's transform. Fit your subjects to "
+            f"it with ha-fit {option('template', fitted.source)}, and use the file that this writes."
+        )
+    return fitted
+
+
+def is_at(path: Path) -> bool:
+    """Whether this is a file of transforms or a template, or a folder of nothing but such .h5 files."""
+    paths = _files_at(path)
+    return bool(paths) and all(
+        each.suffix.lower() in hdf5.SUFFIXES and each.is_file() and hdf5.format_of(each) in FORMATS
+        for each in paths
+    )
+
+
+def _files_at(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    return sorted(each for each in path.iterdir() if each.suffix in hdf5.SUFFIXES)
 
 
 def _tiling(record: Record) -> Tiling:
@@ -183,9 +215,10 @@ def _template(file: hdf5.StoredFile, like: Transforms, shared: Callable[[], Arra
     stored = file.arrays_loader(arrays, "template")
     return Template(
         Plan(like.space, neighbourhoods, targets, plan.get("points"), tuple(plan.get("names", ()))),
-        tuple(file.read("template/subjects")),
+        tuple(file.read("template/subjects")) if "template/subjects" in file else (),
         stretches_from(json.loads(file.read("template/frames"))),
         lambda: shared() | stored(),
         tuple(file.read("template/classes")) if "template/classes" in file else (),
         file.arrays_loader([_REFERENCE], _REFERENCE) if _REFERENCE in file else dict,
+        int(file.read("template/size")) if "template/size" in file else 0,
     )
