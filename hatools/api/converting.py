@@ -112,7 +112,7 @@ def _fits_in(given: Any, template: bool) -> list[Transforms]:
 
     items = list(given) if isinstance(given, list | tuple | set) else [given]
     are_fits = [
-        isinstance(item, Transforms) or (is_path(item) and transform_file.is_at(Path(item)))
+        isinstance(item, Transforms) or (is_path(item) and _holds_fits(Path(item)))
         for item in items
     ]
     if not any(are_fits):
@@ -128,6 +128,20 @@ def _fits_in(given: Any, template: bool) -> list[Transforms]:
         for each in (transform_file.read_all(Path(item), template) if is_path(item) else [item])
     ]
     return fits if template else list(map(transform_file.with_subjects, fits))
+
+
+def _holds_fits(path: Path) -> bool:
+    """Whether this is a file of transforms or a template, or a folder of those and no scans."""
+    from hatools.io.folders import files_in
+    from hatools.io.store import hdf5, transform_file
+
+    def is_fit(file: Path) -> bool:
+        named = file.suffix.lower() in hdf5.SUFFIXES and file.is_file()
+        return named and hdf5.format_of(file) in transform_file.FORMATS
+
+    if not path.is_dir():
+        return is_fit(path)
+    return any(map(is_fit, path.glob("*.h*5"))) and all(map(is_fit, files_in(path)))
 
 
 def _write_fit(fitted: Transforms, sources: Sequence[str]) -> None:

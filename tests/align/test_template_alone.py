@@ -9,7 +9,7 @@ import nibabel as nib
 import numpy as np
 import pytest
 from nibabel import cifti2
-from support import block, contents, fails, load, patch, run, save, save_atlas, save_task, table
+from support import block, contents, fails, load, patch, run, save, save_atlas, save_task
 
 from hatools import Scan, api
 from hatools.align.methods import METHODS
@@ -106,7 +106,7 @@ def test_the_commands(monkeypatch):
     api.fit(paths, "whole.h5", method="srm", components=3)
     run(f"ha-convert {Path('whole.h5').absolute()} --template -o alone.h5")
     assert_nothing_personal("alone.h5", "whole.h5")
-    (row,) = table("ha-info alone.h5")
+    (row,) = api.info("alone.h5")
     assert row["kind"].startswith("template, srm") and row["trained_on"] == "4 subjects"
     assert row["template"] == api.info("whole.h5")[0]["template"]
     fails(f"ha-apply alone.h5 {paths[0]} -o x.h5", "a template alone", "ha-fit --template")
@@ -179,7 +179,9 @@ def test_nobodys_own_mask_or_surface_is_kept():
     assert [scan.shape for scan in api.apply(scans, "all")] == [(60, 3)] * 5
 
     grid = np.arange(25).reshape(5, 5)
-    corners = [part.ravel() for part in (grid[:-1, :-1], grid[1:, :-1], grid[:-1, 1:], grid[1:, 1:])]
+    corners = [
+        part.ravel() for part in (grid[:-1, :-1], grid[1:, :-1], grid[:-1, 1:], grid[1:, 1:])
+    ]
     points = np.c_[2 * np.argwhere(grid >= 0), rng.random(25)]
     mesh = points, np.r_[np.transpose(corners[:3]), np.transpose(corners[1:])]
     scans = [Scan.from_array(s.load()[:, :25], s.subject, mesh=mesh) for s in scans]

@@ -137,7 +137,7 @@ def test_matrices_of_a_fit_on_maps_keep_their_units(options):
 
 def test_scipy_reads_every_format():
     data, _ = movie_fit(**RIDGE)
-    run("ha-convert x.h5 --format mtx --exclude s1 -o all/")
+    api.convert("x.h5", "all/", "mtx", exclude="s1")
     assert {path.name for path in Path("all").iterdir()} == {"s2.mtx", "s3.mtx", "columns.tsv"}
     for format in ("npz", "mat"):
         api.convert("x.h5", f"all/s2.{format}", subject="s2")
@@ -159,13 +159,17 @@ def test_subjects_are_chosen_from_several_files_into_one():
     for subject, source in (("s2", "x.h5"), ("s3", "y.h5")):
         old, new = (next(api.apply(f"{subject}_run-1.dtseries.nii", x)) for x in (source, "z.h5"))
         assert old.alignment == new.alignment and np.array_equal(old.load(), new.load())
+    Path("fits").mkdir()
+    Path("y.h5").rename("fits/y.h5")
+    api.convert("fits", "matrices/")
+    assert Path("matrices/s3.npz").exists()
     refused("both hold a transform", ["x.h5", "z.h5"], "w.h5")
     refused("is also an input", "x.h5", "x.h5", subject="s1")
 
 
 def test_impossible_conversions_of_transforms():
     movie_fit(method="kernel", components=3, penalty=1)
-    fails("ha-convert x.h5 -o all/", "x.h5", "not linear")
+    refused("x.h5.*not linear", "x.h5", "all/")
     refused("not linear", "x.h5", "all/", reverse=True)
     refused("one subject's matrix", "x.h5", "x.mat")
     refused("no subject matches s9", "x.h5", "x.mat", subject="s9")

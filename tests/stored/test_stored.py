@@ -1,11 +1,14 @@
-"""Files that earlier releases wrote open whole, and give what they gave. `make.py` wrote them."""
+"""Files that earlier releases wrote open whole, and give what they gave.
+
+`make.py` and `make_optional.py` wrote them.
+"""
 
 import json
 from pathlib import Path
 
 import numpy as np
 import pytest
-from support import contents, load, scans, table
+from support import contents, load, scans, table, zscore
 
 from hatools import api
 from hatools.io.inputs import Reader
@@ -13,6 +16,8 @@ from hatools.io.store import model_file, transform_file
 
 VERSIONS = sorted(Path(__file__).parent.glob("v[0-9]*"))
 TRANSFORMS = [path for folder in VERSIONS for path in sorted(folder.glob("transforms/*.h5"))]
+OPTIONAL = Path(__file__).parent / "optional"
+TRAINING, LATER = (OPTIONAL / f"s4_run-{number}.dtseries.nii" for number in (1, 2))
 
 
 def assert_within(old, new):
@@ -79,3 +84,56 @@ def test_scans_sidecars_streams_and_models(folder):
     found = table(f"ha-predict {folder}/edges.h5 --load-model {folder}/model.h5")
     for row, before in zip(found, table(f"cat {folder}/predictions.tsv"), strict=True):
         assert row == pytest.approx(before, abs=1e-3, nan_ok=True)
+
+
+def assert_gives(name, scans, fitted):
+    expected = np.load(OPTIONAL / "expected.npz")[name]
+    np.testing.assert_allclose(next(api.apply(scans, fitted)).load(), expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["template", "template-components", "checked", "networks"])
+def test_a_fit_is_written_again_whole(name):
+    transform_file.write(api.read_transforms(OPTIONAL / f"{name}.h5"), Path("again.h5"))
+    assert_nothing_lost(OPTIONAL / f"{name}.h5", "again.h5")
+
+
+@pytest.mark.parametrize("name", ["template", "template-components"])
+def test_a_template_alone_gives_what_its_fit_gave(name):
+    assert api.info(OPTIONAL / f"{name}.h5")[0]["trained_on"] == "3 subjects"
+    assert_gives(name, LATER, api.fit(TRAINING, template=OPTIONAL / f"{name}.h5"))
+
+
+def test_a_check_and_a_newcomers():
+    joined = api.fit(TRAINING, template=OPTIONAL / "checked.h5")
+    for name, fitted in (("check", OPTIONAL / "checked.h5"), ("newcomer", joined)):
+        rows = zip(api.info(fitted, fit=True), table(f"cat {OPTIONAL}/{name}.tsv"), strict=True)
+        for row, before in rows:
+            assert {column: row[column] for column in before} == pytest.approx(before, abs=1e-2)
+
+
+def test_what_became_of_networks():
+    fitted = api.read_transforms(OPTIONAL / "networks.h5")
+    assert [sum(own.networks) for own in fitted.subjects] == [1, 1]
+    assert_gives("networks", OPTIONAL / "s1_run-2.dtseries.nii", fitted)
+
+
+@pytest.mark.parametrize("name", ["fine.h5", "fine.npy", "fine.dpconn.nii"])
+def test_a_fine_connectome(name):
+    (scan,), series = api.read(OPTIONAL / name), zscore(load(TRAINING))
+    means = zscore(series.reshape(48, 4, 4).mean(axis=2))
+    assert (scan.subject, scan.targets.names) == ("s4", ("P1", "P2", "P3", "P4"))
+    np.testing.assert_allclose(scan.load(), means.T @ series / 48, atol=1e-5)
+
+
+def test_coordinates_and_a_mesh():
+    scattered, surface = api.read(OPTIONAL / "placed.h5")
+    mesh, points = surface.space.structures[0].mesh, np.r_[np.eye(3), np.zeros((1, 3))]
+    assert np.array_equal(scattered.space.coordinates, points)
+    assert np.array_equal(mesh.points, points) and mesh.triangles.tolist() == [[0, 1, 2], [1, 2, 3]]
+    np.testing.assert_array_equal(surface.load(), load(TRAINING)[:, :4])
+
+
+def test_a_sidecars_entities_name_the_file_in_a_folder():
+    api.convert(OPTIONAL / "bids.npy", "out/", "cifti")
+    found = load("out/sub-4/func/sub-4_task-a_space-fsLR_den-91k_bold.dtseries.nii")
+    np.testing.assert_array_equal(found, load(TRAINING)[:, :4])

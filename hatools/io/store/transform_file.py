@@ -169,11 +169,16 @@ def _subjects(file: hdf5.StoredFile) -> tuple[SubjectTransform, ...]:
 
 def read_all(path: Path, or_template: bool = False) -> list[Transforms]:
     """A transform file, or each one in a folder. A template alone is passed over, unless asked for."""
-    if not (paths := _files_at(path)):
+    paths = (
+        sorted(p for p in path.iterdir() if p.suffix in hdf5.SUFFIXES) if path.is_dir() else [path]
+    )
+    if not paths:
         raise HatoolsError(f"{path}: holds no .h5 transform files.")
     first = read(paths[0])
     fits = [first, *(read(each, first) for each in paths[1:])]
-    return fits if or_template else [each for each in fits if each.subjects] or [with_subjects(first)]
+    return (
+        fits if or_template else [each for each in fits if each.subjects] or [with_subjects(first)]
+    )
 
 
 def with_subjects(fitted: Transforms) -> Transforms:
@@ -183,21 +188,6 @@ def with_subjects(fitted: Transforms) -> Transforms:
             f"it with ha-fit {option('template', fitted.source)}, and use the file that this writes."
         )
     return fitted
-
-
-def is_at(path: Path) -> bool:
-    """Whether this is a file of transforms or a template, or a folder of nothing but such .h5 files."""
-    paths = _files_at(path)
-    return bool(paths) and all(
-        each.suffix.lower() in hdf5.SUFFIXES and each.is_file() and hdf5.format_of(each) in FORMATS
-        for each in paths
-    )
-
-
-def _files_at(path: Path) -> list[Path]:
-    if not path.is_dir():
-        return [path]
-    return sorted(each for each in path.iterdir() if each.suffix in hdf5.SUFFIXES)
 
 
 def _tiling(record: Record) -> Tiling:
