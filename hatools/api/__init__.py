@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from hatools.api.calls import Table
     from hatools.api.cleaning import clean
     from hatools.api.connectivity import connectomes, parcellate
+    from hatools.api.converting import convert
     from hatools.api.decoding import decode
     from hatools.api.files import info, read, read_transforms, write
     from hatools.api.fitting import fit
@@ -39,6 +40,7 @@ _MODULES = {
     "api.calls": "Table",
     "api.cleaning": "clean",
     "api.connectivity": "connectomes parcellate",
+    "api.converting": "convert",
     "api.decoding": "decode",
     "api.files": "info read read_transforms write",
     "api.fitting": "fit",

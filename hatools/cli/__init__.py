@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
 COMMANDS = (
     "info",
+    "convert",
     "clean",
     "fit",
     "apply",
