@@ -53,7 +53,8 @@ _ROUNDING = 1e-4
 
 def joined(files: Sequence[Transforms], takes: Callable[[str], bool]) -> Transforms:
     """One fit, with the chosen subjects of some files that have one template."""
-    first, sources = next((f for f in files if f.template), files[0]), {}
+    first = next((file for file in files if file.template), files[0])
+    sources: dict[str, str] = {}
     subjects = []
     for file in files:
         if file.template_identity != first.template_identity:

@@ -22,7 +22,7 @@ MATRICES = ("npz", "mat", "mtx")
 @command("ha-convert", format=OneOf(*dict.fromkeys([*FORMATS, *MATRICES])), **READING)
 def convert(
     scans: Scans | Transforms,
-    output: Name = "-",
+    output: Name | None = None,
     format: str | None = None,
     *,
     reverse: bool = False,
@@ -66,17 +66,19 @@ def convert(
     """
     from hatools.align.sharing import joined, template_alone
     from hatools.core.piped import through
-    from hatools.io.outputs import check_output, write_scans
+    from hatools.io.outputs import write_scans
 
     given: Any = getattr(scans, "transforms_", scans)
     given = _peeked(given) if isinstance(given, Iterator) else given
     if not (fits := _fits_in(given, template)):
+        chosen = through(iter, filtered(given, iter))  # First, in case a file is just missing.
         refuse_idle("reverse template", True, "transforms, as ha-fit writes them")
         if format and format not in FORMATS:
             raise UsageError(f"{option('format', format)} is for transforms, and these are scans.")
-        check_output(output, format)
-        write_scans(through(iter, filtered(given, iter)), output, format)
+        write_scans(chosen, output, format)
         return
+    if not output or output == "-":
+        raise UsageError(f"{fits[0].source}: holds transforms, so name an {option('output')}.")
     of_scans = READING.keys() - {"subject", "exclude"}
     refuse_idle(" ".join(sorted(of_scans)), True, "scans, and these are transforms")
     refuse_idle("subject exclude reverse", template, f"transforms, not {option('template', True)}")

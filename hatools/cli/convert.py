@@ -50,7 +50,7 @@ main = Tool(
         ),
         Option(
             "--format",
-            "The format of a folder's files. [default: the one that scans first came in, or npz]",
+            "The format of a folder's files. [default: the scans' own, or npz]",
         ),
         Option("--reverse", "Write the matrices that lead back from the template."),
         Option("--template", "Write the template alone, with nothing of any one person."),

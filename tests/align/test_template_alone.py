@@ -109,7 +109,7 @@ def test_the_commands(monkeypatch):
     (row,) = api.info("alone.h5")
     assert row["kind"].startswith("template, srm") and row["trained_on"] == "4 subjects"
     assert row["template"] == api.info("whole.h5")[0]["template"]
-    fails(f"ha-apply alone.h5 {paths[0]} -o x.h5", "a template alone", "ha-fit --template")
+    fails(f"ha-apply alone.h5 {paths[0]} -o x.h5", "a template alone", "--template")
     with pytest.raises(api.HatoolsError, match="no time-locking with the template"):
         api.fit(f"{FOLDER}/s5_run-2.dtseries.nii", template="alone.h5")
     api.convert("whole.h5", "some.h5", exclude=IDS[0])

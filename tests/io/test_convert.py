@@ -43,8 +43,11 @@ def refused(words, *arguments, **options):
 
 @pytest.mark.parametrize(
     ("format", "brain"),
-    [("cifti", patch(30) + block()), ("nifti", block()), ("gifti", patch(30))]
-    + [("npy", patch(30)), ("tsv", patch(30))],
+    [
+        ("cifti", patch(30) + block()),
+        ("nifti", block()),
+        *((name, patch(30)) for name in ("gifti", "npy", "tsv")),
+    ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_scans_keep_their_values_and_training_frames(format, brain):
@@ -53,8 +56,7 @@ def test_scans_keep_their_values_and_training_frames(format, brain):
     api.write(api.apply(given, api.fit(given, train="run-1")), "a.h5")
     api.convert("a.h5", "out/", format, exclude="s3", frames=(5, None))
     api.convert("out/", "b.h5")
-    assert len(after := api.read("b.h5")) == 4
-    for old, new in zip(api.read("a.h5"), after, strict=False):
+    for old, new in zip(api.read("a.h5")[:4], api.read("b.h5"), strict=True):
         assert (new.subject, new.run, new.step) == (old.subject, old.run, old.step)
         assert (new.alignment, new.was_trained_on) == (old.alignment, old.run == "run-1")
         assert [step.program for step in new.history] == ["ha-apply", "ha-convert", "ha-convert"]

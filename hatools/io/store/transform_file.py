@@ -185,7 +185,7 @@ def with_subjects(fitted: Transforms) -> Transforms:
     if not fitted.subjects:
         raise HatoolsError(
             f"{fitted.source}: holds a template alone, and nobody's transform. Fit your subjects to "
-            f"it with ha-fit {option('template', fitted.source)}, and use the file that this writes."
+            f"it with {option('template')}, as ha-fit takes it, and use the result."
         )
     return fitted
 
