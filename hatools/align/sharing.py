@@ -217,15 +217,24 @@ def _without_names(stretches: Sequence[Stretch], subjects: Sequence[str]) -> tup
 
 
 def _common_names(names: Sequence[str], subjects: Sequence[str]) -> tuple[str, ...]:
-    """Maps' names without folders, and without an ID in all of them. They pair as before."""
+    """Maps' names without folders or subjects' IDs.
+
+    >>> _common_names(["01_face", "01_house_01"], ["sub-01"])
+    ('face', 'house_01')
+    >>> _common_names(["/data/clip_01", "sub-01 clip_02", "rest"], ["sub-01", "sub-02"])
+    ('clip_01', 'clip_02', 'rest')
+    """
     names = [re.sub(r"(?<!\S)(~|\.{0,2})/\S*/", "", name) for name in names]
-    given = [name for name in names if name]
-    for subject in subjects if given else ():
-        label = re.escape(subject.removeprefix("sub-"))
-        word = re.compile(rf"(?<![^\W_])(sub-?)?{label}(?![^\W_])[\W_]?", re.IGNORECASE)
+    for subject in subjects:
+        label = subject.removeprefix("sub-")
+        marked, bare = (
+            re.compile(rf"(?<![^\W_]){start}{re.escape(label)}(?![^\W_])[\W_]?", re.IGNORECASE)
+            for start in ("sub-?", "(sub-?)?")
+        )
+        if all(bare.search(name) for name in names if name):
+            names = [bare.sub("", name, count=1) for name in names]
         # A short ID in only some names is more likely the number of a condition.
-        if len(subject) > 3 or all(map(word.search, given)):
-            names = [word.sub("", name) for name in names]
+        names = [(bare if len(label) > 4 else marked).sub("", name) for name in names]
     return tuple(names)
 
 

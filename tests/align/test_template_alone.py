@@ -1,5 +1,6 @@
 """A template to share: it holds nothing of any one person, and serves newcomers as its fit does."""
 
+import doctest
 import getpass
 import socket
 from pathlib import Path
@@ -12,6 +13,7 @@ from nibabel import cifti2
 from support import block, contents, fails, load, patch, run, save, save_atlas, save_task
 
 from hatools import Scan, api
+from hatools.align import sharing
 from hatools.align.methods import METHODS
 
 IDS = ["zelda7001", "yusuf7002", "xenia7003", "walt7004"]
@@ -40,7 +42,7 @@ PARTS = {"settings", "history", "template_identity", "space", "columns", "tiling
 PARTS |= {"shared", "template"}
 
 
-def save_cohort(monkeypatch, frames=60):
+def save_cohort(monkeypatch, frames=40):
     """Four subjects with distinctive names in a distinctive folder, and a newcomer."""
     with monkeypatch.context() as inside:
         inside.chdir(Path(FOLDER).mkdir() or FOLDER)
@@ -160,6 +162,10 @@ def test_maps_lose_the_subject_in_their_names_and_still_pair(options):
     api.convert("whole.h5", "alone.h5", template=True)
     assert_nothing_personal("alone.h5", "whole.h5")
     assert_serves_as_the_fit("new_on-new.dscalar.nii", "new_on-new.dscalar.nii")
+
+
+def test_a_conditions_number_is_not_taken_for_a_subject():
+    assert tuple(doctest.testmod(sharing)) == (0, 2)
 
 
 def test_nobodys_own_mask_or_surface_is_kept():
