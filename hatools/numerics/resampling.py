@@ -1,6 +1,9 @@
 """Settings and arithmetic that the statistics' intervals and permutation tests share."""
 
 from dataclasses import dataclass
+from itertools import combinations, product
+from math import comb, prod
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,6 +27,57 @@ def shuffles(items: np.ndarray, count: int, rng: np.random.Generator) -> np.ndar
     """`count` random orders of `items`, one a row."""
     orders = np.tile(items, (count, 1))
     return rng.permuted(orders, axis=1, out=orders)
+
+
+class Rearrangements(NamedTuple):
+    """Every way to rearrange the subjects or, if those are too many, a sample of them."""
+
+    rows: np.ndarray
+    """Rearrangements x subjects. The first leaves the data as they are."""
+    least_p: float
+    """The smallest two-sided p that any number of them could give."""
+
+
+def sign_flips(families: np.ndarray, resampling: Resampling) -> Rearrangements:
+    """Signs that a family's members share. The first family keeps its own, as tests are two-sided."""
+    family_of = np.unique(families, return_inverse=True)[1]
+    free = int(family_of.max())
+    if 2**free <= resampling.permutations + 1:
+        flipped = (np.arange(2**free)[:, None] >> np.arange(free) & 1).astype(np.int8)
+    else:
+        shape = resampling.permutations + 1, free
+        flipped = resampling.generator().integers(2, size=shape, dtype=np.int8)
+        flipped[0] = 0
+    return Rearrangements(1 - 2 * np.pad(flipped, ((0, 0), (1, 0)))[:, family_of], 0.5**free)
+
+
+def relabellings(
+    second: np.ndarray, families: np.ndarray, resampling: Resampling
+) -> Rearrangements:
+    """Masks of who is in the `second` of two groups.
+
+    Families that lie in one group swap labels whole, whatever their sizes. One that spans both
+    groups shuffles its labels among its own members.
+    """
+    _, firsts, family_of = np.unique(families, return_index=True, return_inverse=True)
+    spans = np.bincount(family_of, second) % np.bincount(family_of) > 0
+    leaders = np.where(spans[family_of], np.arange(len(second)), firsts[family_of])
+    blocks = [firsts[~spans], *(np.flatnonzero(family_of == f) for f in np.flatnonzero(spans))]
+    shares = [(len(block), int(second[block].sum())) for block in blocks]
+    ways = prod(comb(*share) for share in shares)
+    rows = np.zeros((min(ways, resampling.permutations + 1), len(second)), bool)
+    if len(rows) == ways:
+        # With the second group's members in front, the first combination is the data's own.
+        fronted = (sorted(block, key=lambda member: not second[member]) for block in blocks)
+        choices = map(combinations, fronted, (chosen for _, chosen in shares), strict=True)
+        for row, members in zip(rows, product(*choices), strict=True):
+            row[[member for own in members for member in own]] = True
+    else:
+        rows[0], rng = second, resampling.generator()
+        for block in blocks:
+            rows[1:, block] = shuffles(second[block], len(rows) - 1, rng)
+    mirrored = all(size == 2 * chosen for size, chosen in shares)
+    return Rearrangements(rows[:, leaders], (1 + mirrored) / ways)
 
 
 def p_value(observed: float, null: np.ndarray) -> float:
