@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from hatools.api.decoding import decode
     from hatools.api.files import info, read, read_transforms, write
     from hatools.api.fitting import fit
+    from hatools.api.groups import group
     from hatools.api.prediction import predict
     from hatools.api.reconstruction import reconstruct
     from hatools.api.reliability import fingerprint, i2c2
@@ -44,6 +45,7 @@ _MODULES = {
     "api.decoding": "decode",
     "api.files": "info read read_transforms write",
     "api.fitting": "fit",
+    "api.groups": "group",
     "api.prediction": "predict",
     "api.reconstruction": "reconstruct",
     "api.reliability": "fingerprint i2c2",

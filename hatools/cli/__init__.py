@@ -23,6 +23,7 @@ COMMANDS = (
     "isc",
     "decode",
     "rsa",
+    "group",
     "reconstruct",
     "report",
     "simulate",

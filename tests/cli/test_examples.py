@@ -65,6 +65,8 @@ def save_inputs():
         for subject in range(4):
             values = shared + rng.standard_normal(shared.shape)
             save(f"betas/s{subject}_run-{number}.dscalar.nii", values, brain[:60], names)
+    rows = "".join(f"s{n}\t{('control', 'patient')[n % 2]}\n" for n in range(4))
+    Path("betas/participants.tsv").write_text(f"participant_id\tdiagnosis\n{rows}")
     with chdir(Path("seen").mkdir() or "seen"):
         save_seen()
     with chdir(Path("fmriprep").mkdir() or "fmriprep"):
