@@ -1,11 +1,14 @@
 """Taking scans through their subjects' transforms."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
 
+from hatools.align.labels import mapped_labels
 from hatools.align.local.apply import ColumnMap
 from hatools.align.shared.apply import ComponentMap
 from hatools.align.stored import StoredMap
@@ -14,9 +17,12 @@ from hatools.core.piped import is_piped
 from hatools.core.scan import Alignment, Scan
 from hatools.core.transform import SubjectTransform, Template, Transforms
 from hatools.errors import HatoolsError, listing, option
-from hatools.names import subject_key
+from hatools.names import natural_order, subject_key
+from hatools.notices import log
 from hatools.space.layout import Space, digest
 from hatools.space.matching import matching
+
+EVERYONE = "all"
 
 
 @dataclass(frozen=True)
@@ -24,7 +30,7 @@ class ApplySettings:
     reverse: bool = False
     """Start from the template's space."""
     to: str | None = None
-    """End in this subject's space."""
+    """End in this subject's space, or in that of `EVERYONE` in turn."""
     zscore: bool = True
 
 
@@ -32,29 +38,81 @@ def _kind_of_map(file: Transforms) -> type[StoredMap]:
     return ComponentMap if file.components else ColumnMap
 
 
+class Routes:
+    """The maps of all subjects in some files with one template. One subject's is held at a time."""
+
+    def __init__(self, files: Sequence[Transforms]) -> None:
+        self.files, self.known = files, _by_subject(files)
+        self.subjects = sorted(
+            (transform.subject for _, transform in self.known.values()),
+            key=lambda subject: natural_order(subject_key(subject)),
+        )
+        self.latest: dict[bool, Any] = {}
+
+    def __contains__(self, subject: str) -> bool:
+        return subject_key(subject) in self.known
+
+    def map(self, subject: str, reverse: bool) -> StoredMap:
+        return _kind_of_map(self.files[0])(*self.known[subject_key(subject)], reverse, self.latest)
+
+    def require(self, scan: Scan, subjects: Iterable[str], remedy: str = "") -> None:
+        """Refuse the scan if any of these subjects has no transform."""
+        if absent := sorted({subject for subject in subjects if subject not in self}):
+            raise HatoolsError(
+                f"{scan}: {listing((f.source for f in self.files), 2)} has no transform for "
+                f"{listing(absent, 12)}, only for {listing(self.subjects)}. Fit one to its "
+                f"{option('template')}, or correct the name with {option('pattern')}.{remedy}"
+            )
+
+    def is_nobodys(self, scan: Scan, reverse: bool) -> bool:
+        """Whether a scan is a group's map or atlas, and not that of someone who has no transform."""
+        if scan.subject in self or scan.kind == "series":
+            return False
+        if subject_key(scan.subject) == "group":
+            return reverse or scan.kind == "labels" or bool(scan.alignment)
+        forms = {_form_of(subject) for subject in self.subjects}
+        if scan.alignment or scan.subject.lower().startswith("sub-"):
+            return False
+        # Where IDs are words, any file's name could be one.
+        plain = scan.kind == "labels" and all("0" in form for form in forms)
+        return (reverse or plain) and _form_of(scan.subject) not in forms
+
+
+def _form_of(subject: str) -> str:
+    return re.sub(r"\d+", "0", subject_key(subject))
+
+
 def apply(
     scans: Iterable[Scan], files: Sequence[Transforms], settings: ApplySettings
 ) -> Iterator[Scan]:
-    """Map each scan into the template, back from it, or on into another subject's space."""
-    known, kind = _by_subject(files), _kind_of_map(files[0])
-    latest: dict[bool, Any] = {}
+    """Map each scan into the template, back from it, or on into other subjects' spaces."""
+    routes = Routes(files)
     for scan in map(Scan.marked, scans):
-        scan.require("series", "maps")
-        route = [] if settings.reverse else [(scan.subject, False)]
-        if settings.reverse or settings.to:
-            route.append((settings.to or scan.subject, True))
-        if not {subject_key(subject) for subject, _ in route} <= known.keys():
-            others = () if settings.to or is_piped(scans) else scans
-            asked = {subject for subject, _ in route} | {other.subject for other in others}
-            absent = sorted(subject for subject in asked if subject_key(subject) not in known)
-            raise HatoolsError(
-                f"{scan}: {listing((f.source for f in files), 2)} has no transform for "
-                f"{listing(absent, 12)}, only for {listing(t.subject for _, t in known.values())}. "
-                f"Fit one to its {option('template')}, or correct the name with {option('pattern')}."
-            )
-        maps = [kind(*known[subject_key(subject)], back, latest) for subject, back in route]
-        alignment = _alignment(scan, maps)
-        yield replace(mapped(scan, maps, settings.zscore), alignment=alignment)
+        if scan.kind != "labels":
+            scan.require("series", "maps")
+        reverse, to = settings.reverse, settings.to
+        if routes.is_nobodys(scan, reverse):
+            if not (reverse or scan.alignment):
+                log.info("%s: is no subject's, so it is taken to be in the template's space", scan)
+            reverse, to = True, to or EVERYONE
+        ends = [to or scan.subject] if reverse or to else []
+        if to == EVERYONE and to not in routes:
+            ends = routes.subjects
+        starts = [] if reverse else [scan.subject]
+        if not all(subject in routes for subject in (*starts, *ends)):
+            others = [] if to or is_piped(scans) else [other.subject for other in scans]
+            hint = f" If it is a group's, give {option('reverse', True)} {option('to', EVERYONE)}."
+            unowned = scan.kind != "series" and scan.subject not in routes
+            routes.require(scan, [*starts, *ends, *others], hint * unowned)
+        if is_piped(scans) and len(ends) > 1:
+            scan = replace(scan, load=cache(scan.load))
+        forward = [routes.map(subject, False) for subject in starts]
+        for maps in [[*forward, routes.map(end, True)] for end in ends] or [forward]:
+            alignment = alignment_of(scan, maps)
+            if scan.kind == "labels":
+                yield replace(mapped_labels(scan, maps), alignment=alignment)
+            else:
+                yield replace(mapped(scan, maps, settings.zscore), alignment=alignment)
 
 
 def mapped(scan: Scan, maps: Sequence[StoredMap], zscore: bool) -> Scan:
@@ -83,7 +141,7 @@ def _rescaled(
         values, name = load(), OWN if stored.reverse == (power > 0) else COMMON
         if name not in stored.units:
             return values
-        fitted = stored.transform.space or stored.file.space
+        fitted = stored.own_space
         spread = factors_for(space, fitted, stored.units[name])
         if MEAN not in stored.units:
             return values * spread**power
@@ -153,7 +211,7 @@ def _by_subject(files: Sequence[Transforms]) -> dict[str, tuple[Transforms, Subj
     return known
 
 
-def _alignment(scan: Scan, maps: Sequence[StoredMap]) -> Alignment:
+def alignment_of(scan: Scan, maps: Sequence[StoredMap]) -> Alignment:
     """The record of where `scan` will have been. Refuses one that starts in the wrong space."""
     before, template = scan.alignment, maps[0].file.template_identity
     if before:

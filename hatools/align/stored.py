@@ -32,6 +32,21 @@ class StoredMap(ABC):
         return self._loaded()[1]
 
     @property
+    def own_space(self) -> Space:
+        return self.transform.space or self.file.space
+
+    @property
+    def own_columns(self) -> np.ndarray:
+        """Those of the subject's space that were aligned."""
+        return self.file.columns
+
+    @property
+    def spaces(self) -> tuple[Space, Space]:
+        """Where the map starts and ends."""
+        own, common = self.own_space, self.file.components or self.file.space
+        return (common, own) if self.reverse else (own, common)
+
+    @property
     def units(self) -> Arrays:
         """The spreads of a fit on maps."""
         return self._loaded()[2]

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from hatools.api.reporting import report
     from hatools.api.similarity import rsa
     from hatools.api.simulation import simulate
+    from hatools.api.transferring import transfer
     from hatools.core.scan import Scan
     from hatools.core.transform import FitSettings
     from hatools.errors import HatoolsError
@@ -52,6 +53,7 @@ _MODULES = {
     "api.reporting": "report",
     "api.similarity": "rsa",
     "api.simulation": "simulate",
+    "api.transferring": "transfer",
     "errors": "HatoolsError",
     "core.scan": "Scan",
     "core.transform": "FitSettings",

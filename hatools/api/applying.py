@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hatools.api.calls import Name, Scans, command, refuse_idle, this_call
 from hatools.api.inputs import filtered, meshes
-from hatools.api.values import READING, InputOrValue, OneOf, Text
+from hatools.api.values import READING, InputOrValue, OneOf, Several, Text
 from hatools.errors import UsageError, option
 
 if TYPE_CHECKING:
@@ -18,12 +18,31 @@ if TYPE_CHECKING:
     from hatools.core.transform import Transforms
 
 
-@command(
-    "ha-apply", transforms=InputOrValue(), to=Text(), control=OneOf("smooth", "shuffle"), **READING
-)
+FITS = Several(InputOrValue())
+
+
+def fits_in(transforms: Any) -> list[Transforms]:
+    """The fits that a `FITS` parameter stands for. The call's scans are then read for their columns."""
+    from hatools.core.transform import Transforms
+    from hatools.io.store.transform_file import read_all, with_subjects
+
+    fits: list[Transforms] = []
+    for given in transforms or [transforms]:
+        given = getattr(given, "transforms_", given)
+        if not isinstance(given, Path | Transforms):
+            raise UsageError(
+                f"{option('transforms')} is a {type(given).__name__}; expected a fit or its file."
+            )
+        like = fits[0] if fits else None
+        fits += read_all(given, like=like) if isinstance(given, Path) else [with_subjects(given)]
+    this_call().fitted = fits[0].space
+    return fits
+
+
+@command("ha-apply", transforms=FITS, to=Text(), control=OneOf("smooth", "shuffle"), **READING)
 def apply(
     scans: Scans,
-    transforms: Transforms | Name,
+    transforms: Transforms | Name | Sequence[Transforms | Name],
     *,
     reverse: bool = False,
     to: str | None = None,
@@ -33,17 +52,17 @@ def apply(
     seed: int = 0,
     **options: Any,
 ) -> Iterator[Scan]:
-    """Take series or maps through each subject's transform, as `ha-apply` does.
+    """Take series, maps or labels through each subject's transform, as `ha-apply` does.
 
     Parameters
     ----------
     scans : scans or paths
-    transforms : Transforms or path
-        A fit or a fitted estimator, its file, or a folder of such files with one template.
+    transforms : Transforms or path, or a list of them
+        A fit or a fitted estimator, its file, or a folder of such files. All have one template.
     reverse : bool
-        Map from the template back to each subject.
+        Map from the template back to each subject. A group's map or atlas goes to all of them.
     to : str, optional
-        End in this subject's space.
+        End in this subject's space, or with `"all"` in each subject's in turn.
     zscore : bool
         Z-score series before and after. Maps are never z-scored.
     control : {"smooth", "shuffle"}, optional
@@ -70,21 +89,13 @@ def apply(
     """
     from hatools.align.apply import ApplySettings, apply
     from hatools.align.controls import smoothed, through_others
-    from hatools.core.transform import Transforms
-    from hatools.io.store.transform_file import read_all
 
     if control and (reverse or to):
         raise UsageError(
             f"{option('control')} goes with neither {option('reverse')} nor {option('to')}."
         )
     refuse_idle("surfaces", control != "smooth", option("control", "smooth"))
-    transforms = getattr(transforms, "transforms_", transforms)
-    if not isinstance(transforms, str | Path | Transforms):
-        raise UsageError(
-            f"{option('transforms')} is a {type(transforms).__name__}; expected a fit or its file."
-        )
-    fits = read_all(Path(transforms)) if isinstance(transforms, str | Path) else [transforms]
-    this_call().fitted = fits[0].space
+    fits = fits_in(transforms)
     settings, anatomy = ApplySettings(reverse, to, zscore), meshes() if surfaces else {}
     if control == "smooth":
         return filtered(scans, lambda given: smoothed(given, fits[0], anatomy, zscore))

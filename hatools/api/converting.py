@@ -114,8 +114,7 @@ def _fits_in(given: Any, template: bool) -> list[Transforms]:
 
     items = list(given) if isinstance(given, list | tuple | set) else [given]
     are_fits = [
-        isinstance(item, Transforms) or (is_path(item) and _holds_fits(Path(item)))
-        for item in items
+        isinstance(item, Transforms) or (is_path(item) and holds_fits(Path(item))) for item in items
     ]
     if not any(are_fits):
         return []
@@ -132,7 +131,7 @@ def _fits_in(given: Any, template: bool) -> list[Transforms]:
     return fits if template else list(map(transform_file.with_subjects, fits))
 
 
-def _holds_fits(path: Path) -> bool:
+def holds_fits(path: Path) -> bool:
     """Whether this is a file of transforms or a template, or a folder of those and no scans."""
     from hatools.io.folders import files_in
     from hatools.io.store import hdf5, transform_file

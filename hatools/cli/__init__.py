@@ -15,6 +15,7 @@ COMMANDS = (
     "clean",
     "fit",
     "apply",
+    "transfer",
     "parcellate",
     "connectome",
     "i2c2",

@@ -7,15 +7,22 @@ from hatools.cli.tool import Tool
 
 main = Tool(
     api.apply,
-    """Take time series or maps through each subject's transform.
+    """Take time series, maps or labels through each subject's transform.
 
-    XFM is a file from ha-fit, or a folder of such files with one template. Scans find their
+    XFM is one or more files from ha-fit with one template, or a folder of them. Scans find their
     transforms by subject, and their columns by structure and vertex or voxel. Columns that the
     fit left out pass through. A constant or NaN column lends nothing to its neighbours, and
     stays dead.
 
     In a folder, a scan that ends in another subject's space has _into-OTHER in its name. It
     keeps its own subject and run.
+
+    A group's map or atlas is in the template's space, and --reverse takes it to every subject. An
+    atlas whose name is unlike a subject's ID, and an aligned map from ha-group, need no option.
+
+    Labels come as .dlabel.nii, .label.gii, or one NIfTI volume of whole numbers (--rows maps takes
+    those for values). Each label's 0/1 map is moved, and each column takes the strongest. What is
+    unlabelled counts as one more label. Keys, names and colours are kept.
 
     A method that gives components writes those in place of the columns, named PARCEL:cN or cN.
 
@@ -38,6 +45,10 @@ main = Tool(
             "ha-apply xfm.h5 --to 100002 100001_Rest2_LR.dtseries.nii -o moved/",
         ),
         (
+            "Give everyone their own version of a group's atlas",
+            "ha-apply xfm.h5 --reverse --to all atlas.dlabel.nii -o own/",
+        ),
+        (
             "See what smoothing alone would do",
             "ha-apply movie.h5 --control smooth movie/*.nii | ha-isc",
         ),
@@ -47,7 +58,8 @@ main = Tool(
         Option("--reverse", "Map from the template back to each subject."),
         Option(
             "--to SUBJECT",
-            "End in this subject's space. With --reverse, takes any template-space map there.",
+            "End in this subject's space, or with 'all' in each subject's in turn. With --reverse, "
+            "takes any template-space map there.",
         ),
         Option(
             "--zscore/--no-zscore", "Z-score time series before and after. Maps are never z-scored."

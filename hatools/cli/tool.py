@@ -4,8 +4,10 @@ import os
 import re
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from inspect import cleandoc
+from itertools import takewhile
+from pathlib import Path
 from typing import Any, NoReturn
 
 import click
@@ -34,7 +36,8 @@ class _Stopped(BaseException):
 class Tool(click.Command):
     """A command: its function in `hatools.api`, and the words that it has on the command line.
 
-    `examples` are pairs of a purpose and a command line.
+    `examples` are pairs of a purpose and a command line. `has_table` says whether an output of
+    some name gets the table. If not, that goes to standard output.
     """
 
     def __init__(
@@ -43,8 +46,9 @@ class Tool(click.Command):
         help: str,
         examples: Sequence[tuple[str, str]],
         options: Sequence[Option | Argument],
+        has_table: Callable[[str], bool] = lambda output: True,
     ) -> None:
-        self.function, self.examples = function, examples
+        self.function, self.examples, self.has_table = function, examples, has_table
         super().__init__(
             function.command.program,
             {"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 100},
@@ -169,6 +173,8 @@ class Tool(click.Command):
             if ctx.get_parameter_source(name) is ParameterSource.COMMANDLINE
         }
         output = given["output"] or "-"
+        if "transforms" in typed:
+            typed["transforms"], given["scans"] = _leading_fits(given["transforms"], given["scans"])
         if "scans" in given:
             typed["scans"] = given["scans"] or (
                 () if given["manifest"] or given.get("table") else "-"
@@ -182,7 +188,9 @@ class Tool(click.Command):
             result = self.function(**typed)
             # With files as input, every header is checked before any data are read.
             write_scans(through(iter, result), output, given["format"])
-        if isinstance(result, Table) and (output == "-" or given.get("dry_run")):
+        if isinstance(result, Table) and (
+            output == "-" or given.get("dry_run") or not self.has_table(output)
+        ):
             with writing(STANDARD_OUTPUT):
                 show(result, bool(given.get("json")), bool(given.get("long")))
 
@@ -191,6 +199,14 @@ class Tool(click.Command):
         # Python would try again to flush what a full disk refused, and print a second error.
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         sys.exit(status)
+
+
+def _leading_fits(first: str, rest: Sequence[str]) -> tuple[list[str], Sequence[str]]:
+    """The arguments that are transform files, and the inputs that follow them."""
+    from hatools.api.converting import holds_fits
+
+    more = list(takewhile(lambda name: holds_fits(Path(name)), rest))
+    return [first, *more], rest[len(more) :]
 
 
 def _refuse_repeats(ctx: click.Context, args: list[str]) -> None:

@@ -31,14 +31,16 @@ def distinct_names(scans: Iterable[Scan]) -> Iterator[Scan]:
     """Give each subject and run one spelling. Refuse a run twice, or a joined run with its parts."""
     subjects: dict[str, str] = {}
     runs: dict[Words, str] = {}
-    seen: dict[tuple[str, str | None], dict[Words, list[Scan]]] = {}
+    seen: dict[tuple[object, ...], dict[Words, list[Scan]]] = {}
     for scan in scans:
         subject = subjects.setdefault(subject_key(scan.subject), scan.subject)
         run = runs.setdefault(run_key(scan.run), scan.run)
         if (subject, run) != (scan.subject, scan.run):
             scan = replace(scan, subject=subject, run=run)
         # One run may come in the anatomy of several other subjects.
-        pieces = seen.setdefault((subject, host_of(scan)), {}).setdefault(run_key(run), [])
+        # The hemispheres of an atlas stay apart if each has its own table.
+        whose = subject, host_of(scan), scan.space if scan.label_tables else None
+        pieces = seen.setdefault(whose, {}).setdefault(run_key(run), [])
         place = bisect(pieces, scan.frames.start, key=lambda piece: piece.frames.start)
         for earlier in pieces[max(place - 1, 0) : place + 1]:
             if _overlap(scan, earlier):

@@ -22,12 +22,13 @@ from hatools.names import acquisition_key, natural_order, run_key, subject_key
 from hatools.notices import tally
 from hatools.space.layout import Space
 
-Kind = Literal["series", "maps", "connectome"]
+Kind = Literal["series", "maps", "connectome", "labels"]
 
 _KIND_WORDS: dict[str, str] = {
     "series": "a time series",
     "maps": "maps",
     "connectome": "a connectome",
+    "labels": "labels",
 }
 # From the fastest fMRI to the sparsest. Steps outside are milliseconds taken for seconds, or the reverse.
 _SHORTEST_STEP, _LONGEST_STEP = 0.02, 30
@@ -133,6 +134,18 @@ class Step(NamedTuple):
     """By their Python names, as JSON values. A file is given by its name without its folder."""
 
 
+class LabelEntry(NamedTuple):
+    """What one key of a parcellation stands for."""
+
+    key: int
+    name: str
+    colour: tuple[float, ...]
+    """Red, green, blue and alpha, from 0 to 1."""
+
+
+type LabelTable = tuple[LabelEntry, ...]
+
+
 @dataclass(frozen=True, eq=False)
 class Scan:
     """One subject's run: what it is, and a function that gives its values.
@@ -182,6 +195,8 @@ class Scan:
     """Whether the data began as a caller's array or image, so that no source is their own file."""
     targets: Space | None = field(default=None, repr=False)
     """The rows of a fine connectome: the parcels that each column was correlated with."""
+    label_tables: tuple[LabelTable, ...] = field(default=(), repr=False)
+    """For labels, whose values are keys and cannot be averaged: a table for each row."""
 
     @staticmethod
     def from_array(
@@ -318,6 +333,11 @@ class Scan:
     def require(self, *kinds: Kind, remedy: str = "") -> None:
         """Refuse a scan that is none of these kinds."""
         if self.kind not in kinds:
+            if self.kind == "labels":
+                remedy = (
+                    f"Keys cannot be averaged: give it as {option('atlas')}, or make a 0/1 map of "
+                    "each label, as wb_command -cifti-all-labels-to-rois does."
+                )
             wanted = " or ".join(_KIND_WORDS[kind] for kind in kinds)
             message = f"{self}: holds {_KIND_WORDS[self.kind]}; expected {wanted}. {remedy}"
             raise HatoolsError(message.strip())
@@ -363,6 +383,8 @@ class Scan:
         """The mark of what `load` gave."""
         if self.targets:
             return mark_of_profiles(values, self.frames.start)
+        if self.kind == "labels":
+            return ""  # Two people may well have the same.
         if self.kind == "connectome":
             return mark_of_edges(values, self.frames.start)
         return (mark_of_maps if self.kind == "maps" else mark_of_rows)(values, self.frames.numbers)

@@ -20,7 +20,9 @@ from hatools.io.folders import files_in, only_runs
 from hatools.io.formats import FORMATS
 from hatools.io.formats.base import Hints
 from hatools.io.formats.dispatch import format_named, format_of, read_scan
+from hatools.io.formats.label_volume import read_label_volume
 from hatools.io.masks import Mask, is_pattern, masks_of, read_mask, takes_mask
+from hatools.io.metadata import sidecar
 from hatools.io.metadata.naming import (
     Name,
     entities_of,
@@ -38,7 +40,7 @@ from hatools.io.variants import one_variant
 from hatools.names import RunChoice, run_key, subject_key
 from hatools.notices import log
 from hatools.numerics.grouping import grouped
-from hatools.space.layout import Space
+from hatools.space.layout import Grayordinates, Space
 
 STANDARD_INPUT = "standard input"
 
@@ -204,7 +206,12 @@ class Reader:
         if is_hdf5(path):
             return self._renamed(path, scan_file.read(place))
         voxels, mask_file = mask or (None, None)
-        scan = read_scan(place, Hints(voxels, self.needs_mask, self.rows, self.header))
+        scan = None
+        if self.fitted and takes_mask(path) and not sidecar.is_ours(path):
+            scan = None if self.rows else read_label_volume(place, self.fitted)
+            if isinstance(self.fitted, Grayordinates) and not self.fitted.on_surface.any():
+                voxels = voxels or self.fitted
+        scan = scan or read_scan(place, Hints(voxels, self.needs_mask, self.rows, self.header))
         name = self._given_name(path, scan.run) or (
             Name(scan.subject, scan.run) if scan.subject else name_from_path(path)
         )
@@ -278,6 +285,8 @@ class Reader:
                 [s for s in stored if choice.takes(s.run) or not self.runs]
             )
             for scan in chain(stored, (scan.marked(reloadable=False) for scan in piped)):
+                if self.compared and scan.kind == "labels":
+                    scan.require("series", "maps")
                 if run_key(scan.run) not in choice.known:
                     self.runs_seen.append(scan.run)
                 if choice.takes(scan.run) or not self.runs:

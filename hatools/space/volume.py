@@ -44,7 +44,7 @@ def voxels_of(
     if not is_atlas and len(np.unique(values[values != 0])) == 1:
         values = np.sign(values)
     keys = values.round()
-    if np.abs(values - keys).max() > _ROUNDING or (values.any() and not keys.any()):
+    if not are_keys(values):
         _refuse_graded(name, values, is_atlas)
     if not is_atlas and _is_graded(keys):
         _refuse_graded(name, values, is_atlas)
@@ -52,6 +52,12 @@ def voxels_of(
     if not len(voxels):
         raise HatoolsError(f"{name}: every voxel is zero.")
     return Grayordinates((Structure(VOLUME, voxels),), grid), keys[tuple(voxels.T)].astype(int)
+
+
+def are_keys(values: np.ndarray) -> bool:
+    """Whether these are whole numbers, and not merely all so small that they round to zero."""
+    keys = values.round()
+    return bool(np.abs(values - keys).max() <= _ROUNDING and (keys.any() or not values.any()))
 
 
 def _is_graded(keys: np.ndarray) -> bool:

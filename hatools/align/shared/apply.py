@@ -13,7 +13,6 @@ from hatools.core.transform import Arrays, Transforms, groups_in
 from hatools.errors import HatoolsError, option
 from hatools.notices import DEAD_COLUMNS, tally
 from hatools.numerics.standardize import floor_of, zscored
-from hatools.space.layout import Space
 from hatools.space.matching import locate_all
 
 
@@ -28,11 +27,8 @@ class ComponentMap(StoredMap):
     """From each region of a subject's columns to its components."""
 
     @property
-    def spaces(self) -> tuple[Space, Space]:
-        """Where the map starts and ends."""
-        own, components = self.transform.space or self.file.space, self.file.components
-        assert components is not None
-        return (components, own) if self.reverse else (own, components)
+    def own_columns(self) -> np.ndarray:
+        return self.parts.columns
 
     def load(self, arrays: Arrays) -> _Parts:
         own, shared = groups_in(arrays, "regions"), groups_in(self.file.shared(), "regions")

@@ -12,14 +12,13 @@ from contextlib import contextmanager
 from math import prod
 from pathlib import Path
 from threading import Lock
-from typing import NoReturn
 from xml.parsers.expat import ExpatError
 from zipfile import BadZipFile
 
 import numpy as np
 
 from hatools.core.scan import Scan
-from hatools.errors import HatoolsError, option
+from hatools.errors import HatoolsError
 from hatools.io.disk.stopping import lost_input, mapped_inputs
 from hatools.runtime.resources import size_text
 
@@ -74,13 +73,6 @@ def writing(target: object) -> Iterator[None]:
 def temporary_place() -> str:
     """What an error calls a file under `TMPDIR`."""
     return f"a working file in {tempfile.gettempdir()} (set TMPDIR to move it)"
-
-
-def refuse_labels(path: Path) -> NoReturn:
-    raise HatoolsError(
-        f"{path}: holds labels, whose keys cannot be mixed or averaged. Give it as {option('atlas')}, "
-        "or make a 0/1 map of each label, as wb_command -cifti-all-labels-to-rois does."
-    )
 
 
 def require_bytes(path: Path, claimed: int, held: int) -> None:

@@ -12,6 +12,7 @@ from hatools.errors import HatoolsError, UsageError, listing, option
 from hatools.io.disk.files import reading
 from hatools.io.formats import cifti, gifti, nifti
 from hatools.io.formats.cifti_xml import index_type, read_space
+from hatools.io.formats.label_tables import table_of_volume
 from hatools.io.formats.unsupported import refuse_kind
 from hatools.io.metadata.naming import other_hemisphere
 from hatools.io.tables.lookup import read_lookup, table_beside
@@ -100,6 +101,14 @@ def _named(path: Path, labels: Path | None, with_networks: bool) -> tuple[Parcel
     return parcels, networks if any(networks.values()) else {}
 
 
+def names_beside(path: Path, used: list[int]) -> dict[int, str]:
+    """The names of a volume's keys, if a table lies beside it."""
+    if not (table := table_beside(path)):
+        return {}
+    _check_names(rows := read_lookup(table), used, table, path)
+    return {row.key: row.name for row in rows}
+
+
 def _check_names(rows: Sequence[Label], used: list[int], table: Path, atlas: Path) -> None:
     names = {row.key: row.name for row in rows}
     unnamed = [key for key in used if key not in names]
@@ -126,7 +135,8 @@ def _read(path: Path) -> _Keys:
         refuse_kind(path, "as an atlas", ".dlabel.nii, .label.gii, .annot, .nii(.gz), .mgz or .hdr")
     if cifti.is_cifti(path):
         return _read_dlabel(path)
-    return _Keys(*nifti.read_volume(path, is_atlas=True), {})
+    table = table_of_volume(nifti.open_volumes(path)[0].header)
+    return _Keys(*nifti.read_volume(path, is_atlas=True), {key: name for key, name, _ in table})
 
 
 def _read_dlabel(path: Path) -> _Keys:

@@ -5,7 +5,6 @@ import re
 import struct
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Self
 from xml.etree.ElementTree import Element, SubElement, fromstring, tostring
@@ -17,13 +16,13 @@ from hatools.errors import HatoolsError
 from hatools.io.disk.files import (
     mapped,
     reading,
-    refuse_labels,
     require_bytes,
     require_no_more,
     stored_order,
 )
 from hatools.io.formats.base import Format, Hints
 from hatools.io.formats.cifti_xml import index_type, new_axis, read_space, space_axis
+from hatools.io.formats.label_tables import add_table, table_in
 from hatools.io.metadata import provenance
 from hatools.io.metadata.header import header_of, scan_from_header, to_json
 from hatools.io.metadata.sketch import sketch_of
@@ -39,12 +38,13 @@ TYPES = {
     ("maps", True): (".pscalar.nii", 3008, "ConnParcelScalr"),
     ("connectome", False): (".dconn.nii", 3001, "ConnDense"),
     ("connectome", True): (".pconn.nii", 3003, "ConnParcels"),
+    ("labels", False): (".dlabel.nii", 3007, "ConnDenseLabel"),
 }
 # A fine connectome. wb_view shows a vertex's profile from the first, and a parcel's map from the
 # second, which is its transpose.
 _BY_COLUMN = (".dpconn.nii", 3010, "ConnDenseParcel")
 _BY_TARGET = (".pdconn.nii", 3009, "ConnParcelDense")
-_ENDINGS = (*(suffix for suffix, _, _ in (*TYPES.values(), _BY_COLUMN, _BY_TARGET)), ".dlabel.nii")
+_ENDINGS = tuple(suffix for suffix, _, _ in (*TYPES.values(), _BY_COLUMN, _BY_TARGET))
 
 _HEADER_SIZE = 540
 _EXTENSION_CODE = 32
@@ -188,8 +188,10 @@ def scan_of(file: CiftiFile, path: Path) -> Scan:
         scan = replace(scan, step=step if 0 < step < np.inf else None, onset=onset, unit=unit)
     elif index_type(rows) not in spatial:
         names = tuple(name.text or "" for name in rows.iter("MapName"))
-        load = partial(refuse_labels, path) if index_type(rows) == "LABELS" else file.load
-        scan = replace(scan, kind="maps", map_names=names, load=load)
+        scan = replace(scan, kind="maps", map_names=names)
+        if index_type(rows) == "LABELS":
+            tables = tuple(map(table_in, rows.findall("NamedMap")))
+            scan = replace(scan, kind="labels", label_tables=tables)
     elif read_space(rows) == read_space(file.columns):
         scan = replace(scan, kind="connectome")
     elif axes[0] != axes[1]:
@@ -205,11 +207,12 @@ def scan_of(file: CiftiFile, path: Path) -> Scan:
         ours = scan_from_header(json.loads(header), space, scan.load, (), scan.targets)
         sketch = json.loads(metadata.get(_SKETCH, "null"))
         remedy = "save them with a new header, as nibabel's Cifti2Image(data, (rows, columns)) does"
-        # Label keys are never loaded, so they cannot be compared.
-        if index_type(rows) == "LABELS":
+        # Labels that were drawn on one of our maps are new data.
+        if scan.kind == "labels" != ours.kind:
             return scan
+        ours = replace(ours, label_tables=scan.label_tables)
         return reconciled(scan, ours, sketch, path, remedy, FORMAT.states) or scan
-    if metadata.get("Provenance"):
+    if metadata.get("Provenance") and scan.kind != "labels":
         return provenance.with_provenance(scan, path, metadata, _metadata_of)
     return scan
 
@@ -225,7 +228,7 @@ def _metadata_of(path: Path) -> dict[str, str]:
 
 
 def ending_for(scan: Scan) -> str | None:
-    if not isinstance(scan.space, Grayordinates | Parcels):
+    if not isinstance(scan.space, Grayordinates if scan.label_tables else Grayordinates | Parcels):
         return None
     return _type_of(scan)[0]
 
@@ -269,7 +272,7 @@ def _xml(scan: Scan, transposed: bool) -> Element:
     matrix = SubElement(root, "Matrix")
     metadata = SubElement(matrix, "MetaData")
     entries = {
-        "hatools": to_json(header_of(scan)),
+        "hatools": to_json(header_of(replace(scan, label_tables=()))),
         _SKETCH: to_json(sketch_of(scan)),
         "Provenance": provenance.text_of(scan),
     }
@@ -290,10 +293,12 @@ def _xml(scan: Scan, transposed: bool) -> Element:
             SeriesUnit=scan.unit,
         )
         matrix.append(rows)
-    elif scan.kind == "maps":
-        rows = new_axis("0", "SCALARS")
-        for name in scan.row_names:
-            SubElement(SubElement(rows, "NamedMap"), "MapName").text = name
+    elif scan.kind != "connectome":
+        rows = new_axis("0", "LABELS" if scan.label_tables else "SCALARS")
+        for number, name in enumerate(scan.row_names):
+            SubElement(named := SubElement(rows, "NamedMap"), "MapName").text = name
+            if scan.label_tables:
+                add_table(named, scan.label_tables[number])
         matrix.append(rows)
     if scan.targets:
         first, second = (scan.space, scan.targets) if transposed else (scan.targets, scan.space)

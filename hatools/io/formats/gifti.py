@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from hatools.core.pairing import in_order_of
-from hatools.core.scan import Frames, Scan
+from hatools.core.scan import Frames, LabelEntry, Scan
 from hatools.errors import HatoolsError, option
-from hatools.io.disk.files import reading, refuse_labels, values_of
+from hatools.io.disk.files import reading, values_of
 from hatools.io.formats.base import Format, Hints
 from hatools.io.formats.kinds import STATISTICS, as_maps_if
+from hatools.io.formats.label_tables import made_up
 from hatools.io.formats.nifti import nibabel_errors
 from hatools.io.metadata.naming import has_side_before_ending, split_hemisphere, split_suffix
 from hatools.io.metadata.sidecar import Entry
@@ -168,12 +169,21 @@ def scan_of(
     space, order = vertices_with_data(own, sidecar)
 
     def load() -> np.ndarray:
-        if labelled:
-            refuse_labels(path)
         return _values(opened()[0])[order].T
 
     scan = Scan("", "", space, Frames.whole(frames), load, format="gifti")
     names = tuple(array.meta.get("Name", "") for array in arrays) if len(arrays) == frames else ()
+    if labelled:
+        table = tuple(
+            LabelEntry(
+                int(label.key),
+                getattr(label, "label", "") or "",
+                tuple(1.0 if part is None else float(part) for part in label.rgba),
+            )
+            for label in image.labeltable.labels
+        )
+        tables = (table or made_up(load(), {}),) * frames
+        return replace(scan, kind="labels", map_names=names, label_tables=tables)
     if frames == 1 or path.name.lower().removesuffix(".gz").endswith(_MAP_SUFFIXES):
         return replace(scan, kind="maps", map_names=names)
     scan = replace(scan, step=_seconds(gifti_metadata(image, "TimeStep")))
@@ -207,7 +217,10 @@ def read_labels(path: Path) -> tuple[Structure, np.ndarray, dict[int, str]]:
 
 def ending_for(scan: Scan) -> str | None:
     surface = isinstance(scan.space, Grayordinates) and scan.space.on_surface.all()
-    return ".func.gii" if surface and scan.kind != "connectome" else None
+    # A file has one table for all its maps.
+    if not surface or scan.kind == "connectome" or len(set(scan.label_tables)) > 1:
+        return None
+    return ".label.gii" if scan.label_tables else ".func.gii"
 
 
 def check_name(scan: Scan, path: Path, format: str = "gifti") -> None:
@@ -232,12 +245,14 @@ def on_whole_mesh(scan: Scan) -> np.ndarray:
 
 
 def image_of(scan: Scan) -> Any:
-    from nibabel.gifti import GiftiDataArray, GiftiImage, GiftiMetaData
+    from nibabel.gifti import GiftiDataArray, GiftiImage, GiftiLabel, GiftiMetaData
 
     assert isinstance(scan.space, Grayordinates)
     (structure,) = scan.space.structures
     values = on_whole_mesh(scan)
     intent = "time series" if scan.kind == "series" else "none"
+    if scan.label_tables:
+        intent, values = "label", values.astype(np.int32)
     timing = {"TimeStep": str(scan.step)} if scan.step else {}
     metadata = [{"Name": name} for name in scan.map_names] or [timing] * len(values)
     arrays = [
@@ -245,7 +260,11 @@ def image_of(scan: Scan) -> Any:
         for row, meta in zip(values, metadata, strict=True)
     ]
     primary = GiftiMetaData({_PRIMARY: structure.name.title().replace("_", "")})
-    return GiftiImage(darrays=arrays, meta=primary)
+    image = GiftiImage(darrays=arrays, meta=primary)
+    for key, name, colour in scan.label_tables[0] if scan.label_tables else ():
+        image.labeltable.labels.append(label := GiftiLabel(key, *colour))
+        label.label = name  # type: ignore[attr-defined]
+    return image
 
 
 def split_hemispheres(scan: Scan) -> list[tuple[str, Scan]]:
@@ -266,6 +285,7 @@ def join_hemispheres(first: Scan, second: Scan) -> Scan | None:
     spaces = first.space, second.space
     sides = [s for space in spaces if isinstance(space, Grayordinates) for s in space.structures]
     alike = all(getattr(first, a) == getattr(second, a) for a in ("kind", "frames", "alignment"))
+    alike = alike and first.label_tables == second.label_tables
     if not alike or sorted(side.name for side in sides) != list(_SIDES):
         return None
     if sides[0].name != "CORTEX_LEFT":

@@ -10,6 +10,7 @@ from hatools.core.scan import Scan
 
 STATISTICS = (3, 4, 5, 1001)
 """The intent codes of t, F, z and a parameter's estimate."""
+LABELS = 1002
 
 # What SPM, FSL, AFNI, nilearn, FitLins and GLMsingle call their results.
 _OF_MAPS = re.compile(

@@ -19,7 +19,8 @@ from hatools.errors import HatoolsError, option
 from hatools.io.disk.files import require_bytes, require_no_more
 from hatools.io.formats.base import Format, Hints
 from hatools.io.formats.cifti import is_cifti
-from hatools.io.formats.kinds import STATISTICS, as_maps_if, is_called_series
+from hatools.io.formats.kinds import LABELS, STATISTICS, as_maps_if, is_called_series
+from hatools.io.formats.label_tables import volume_extension
 from hatools.io.formats.unsupported import is_gzipped_cifti, refuse_kind
 from hatools.runtime.resources import require_memory
 from hatools.space.layout import VOLUME, Grayordinates, Grid, Structure
@@ -232,7 +233,11 @@ def write(scan: Scan, path: Path) -> None:
     assert isinstance(scan.space, Grayordinates) and scan.space.grid
     grid, frames = scan.space.grid, len(scan.frames)
     shape = grid.shape if frames == 1 else (*grid.shape, frames)
-    header = nibabel.Nifti1Image(np.broadcast_to(np.float32(0), shape), grid.affine).header
+    dtype = np.int32 if scan.label_tables else np.float32
+    header = nibabel.Nifti1Image(np.broadcast_to(dtype(0), shape), grid.affine).header
+    if scan.label_tables:
+        header.set_intent(LABELS)
+        header.extensions.append(volume_extension(scan))
     if grid.codes:
         header["qform_code"], header["sform_code"] = grid.codes
     header.set_xyzt_units("mm", "sec" if scan.step and scan.unit == "SECOND" else None)
@@ -243,7 +248,7 @@ def write(scan: Scan, path: Path) -> None:
     with ImageOpener(str(path), "wb") as file:
         header.write_to(file)
         for volume in on_whole_grid(scan):
-            file.write(volume.tobytes("F"))
+            file.write(volume.astype(dtype, copy=False).tobytes("F"))
 
 
 def on_whole_grid(scan: Scan) -> Iterator[np.ndarray]:

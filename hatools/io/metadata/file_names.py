@@ -57,6 +57,8 @@ def _description(earlier: str, scan: Scan) -> str:
             ours.append("denoised")
         elif step.program == "ha-apply":
             ours.append(_CONTROLS.get(step.options.get("control", ""), "aligned"))
+        elif step.program == "ha-transfer":
+            ours.append("predicted")
     # Every later stage was preprocessed too.
     stages = dict.fromkeys(filter(None, ["" if ours and earlier == "preproc" else earlier, *ours]))
     return "".join(stage.capitalize() if n else stage for n, stage in enumerate(stages))

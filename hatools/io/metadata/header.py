@@ -8,7 +8,7 @@ from typing import Any, get_args
 import numpy as np
 
 from hatools.core.origin import Origin, keys_of
-from hatools.core.scan import Alignment, Frames, Kind, Scan, Stretch
+from hatools.core.scan import Alignment, Frames, Kind, LabelEntry, Scan, Stretch
 from hatools.io.metadata.history import records_of, steps_from
 from hatools.names import run_key
 from hatools.space.layout import Record, Space
@@ -46,6 +46,7 @@ def header_of(scan: Scan) -> Record:
         "start_time": scan.start_time,
         "entities": scan.entities,
         "in_tree": scan.in_tree,
+        **({"label_tables": scan.label_tables} if scan.label_tables else {}),
     }
 
 
@@ -82,6 +83,10 @@ def scan_from_header(
         entities=tuple(map(str, header.get("entities", ()))),
         in_tree=bool(header.get("in_tree")),
         targets=targets,
+        label_tables=tuple(
+            tuple(LabelEntry(int(key), str(name), tuple(colour)) for key, name, colour in table)
+            for table in header.get("label_tables", ())
+        ),
     )
 
 

@@ -167,14 +167,16 @@ def _subjects(file: hdf5.StoredFile) -> tuple[SubjectTransform, ...]:
     )
 
 
-def read_all(path: Path, or_template: bool = False) -> list[Transforms]:
+def read_all(
+    path: Path, or_template: bool = False, like: Transforms | None = None
+) -> list[Transforms]:
     """A transform file, or each one in a folder. A template alone is passed over, unless asked for."""
     paths = (
         sorted(p for p in path.iterdir() if p.suffix in hdf5.SUFFIXES) if path.is_dir() else [path]
     )
     if not paths:
         raise HatoolsError(f"{path}: holds no .h5 transform files.")
-    first = read(paths[0])
+    first = read(paths[0], like)
     fits = [first, *(read(each, first) for each in paths[1:])]
     return (
         fits if or_template else [each for each in fits if each.subjects] or [with_subjects(first)]

@@ -1,0 +1,66 @@
+"""A volume of labels as a scan to take through transforms. NIfTI seldom says that it holds labels."""
+
+import re
+from math import prod
+from pathlib import Path
+
+import numpy as np
+
+from hatools.core.scan import Frames, Scan
+from hatools.errors import option
+from hatools.io.disk.files import reading
+from hatools.io.formats import nifti
+from hatools.io.formats.atlas_file import names_beside
+from hatools.io.formats.kinds import LABELS, STATISTICS
+from hatools.io.formats.label_tables import made_up, table_of_volume
+from hatools.notices import log
+from hatools.space.layout import VOLUME, Grayordinates, Parcels, Space, Structure
+from hatools.space.matching import matching, regrid
+from hatools.space.resampling import on_data
+from hatools.space.volume import are_keys
+
+_OF_LABELS = re.compile(r"dseg|atlas|aparc|aseg|label|parcel", re.IGNORECASE)
+
+
+def read_label_volume(path: Path, fitted: Space) -> Scan | None:
+    """The volume's labels at its own labelled voxels and the fit's, or `None` if it holds values.
+
+    One volume of whole numbers is labels, unless it is a statistic or a plain mask.
+    """
+    if not (isinstance(fitted, Grayordinates) and fitted.grid):
+        return None
+    with reading(path, "NIfTI"):
+        image = nifti.open_volumes(path)[0]
+        intent, table = image.header.get("intent_code"), table_of_volume(image.header)
+        if prod(image.shape[3:]) > 1 or intent in STATISTICS:
+            return None
+        if not (table or intent == LABELS):
+            (values,) = nifti.volumes_of(image)
+            levels = np.unique(values[np.isfinite(values) & (values != 0)])
+            if len(levels) < 2 - bool(_OF_LABELS.search(path.name)) or not are_keys(levels):
+                return None
+            remedy = option("rows", "maps")
+            log.info("%s: taking its whole numbers for labels; %s says otherwise", path, remedy)
+        brain, keys = nifti.read_volume(path, is_atlas=True)
+    used, labels = np.unique(keys, return_inverse=True)
+    with matching(path, "the transforms"):
+        parcels = on_data(Parcels(tuple(map(str, used)), brain, labels), fitted, str(path))
+    grid = parcels.brain.grid
+    assert grid
+    volume = np.zeros(grid.shape, np.float32)
+    volume[tuple(parcels.brain.structures[0].indices.T)] = used[parcels.labels]
+    voxels = np.concatenate([s.indices for s in fitted.structures if not s.on_surface])
+    voxels, held = regrid(voxels, fitted.grid, grid), volume != 0
+    held[tuple(voxels[((voxels >= 0) & (voxels < grid.shape)).all(axis=1)].T)] = True
+    voxels = np.argwhere(held.T)[:, ::-1]
+    return Scan(
+        "",
+        "",
+        Grayordinates((Structure(VOLUME, voxels),), grid),
+        Frames.whole(1),
+        volume[tuple(voxels.T)][None].view,
+        "labels",
+        format="nifti",
+        sources=(str(path),),
+        label_tables=(table or made_up(used, names_beside(path, used.tolist())),),
+    )
