@@ -127,6 +127,8 @@ def _one_version(scans: Iterable[Scan]) -> Iterator[Scan]:
     """Echoes and reconstructions of one run differ in their values, and share their noise."""
     firsts: dict[tuple[str, Words], Scan] = {}
     for scan in scans:
+        if scan.kind == "labels":  # Keys are no data, whatever the statistic.
+            scan.require("series", "maps")
         if (key := (scan.subject, acquisition_key(scan.run))) not in firsts:
             firsts[key] = scan.described()
         elif run_key(firsts[key].run) != run_key(scan.run):

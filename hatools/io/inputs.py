@@ -207,8 +207,13 @@ class Reader:
             return self._renamed(path, scan_file.read(place))
         voxels, mask_file = mask or (None, None)
         scan = None
-        if self.fitted and takes_mask(path) and not sidecar.is_ours(path):
+        if (
+            self.fitted
+            and (takes_mask(path) or format_of(path) == "mgh")
+            and not sidecar.is_ours(path)
+        ):
             scan = None if self.rows else read_label_volume(place, self.fitted)
+            # A group's map has no mask beside it, and the fit says which voxels are wanted.
             if isinstance(self.fitted, Grayordinates) and not self.fitted.on_surface.any():
                 voxels = voxels or self.fitted
         scan = scan or read_scan(place, Hints(voxels, self.needs_mask, self.rows, self.header))
@@ -285,8 +290,6 @@ class Reader:
                 [s for s in stored if choice.takes(s.run) or not self.runs]
             )
             for scan in chain(stored, (scan.marked(reloadable=False) for scan in piped)):
-                if self.compared and scan.kind == "labels":
-                    scan.require("series", "maps")
                 if run_key(scan.run) not in choice.known:
                     self.runs_seen.append(scan.run)
                 if choice.takes(scan.run) or not self.runs:

@@ -46,7 +46,7 @@ def voxels_of(
     keys = values.round()
     if not are_keys(values):
         _refuse_graded(name, values, is_atlas)
-    if not is_atlas and _is_graded(keys):
+    if not is_atlas and is_graded(keys):
         _refuse_graded(name, values, is_atlas)
     voxels = np.argwhere(keys.T)[:, ::-1]
     if not len(voxels):
@@ -60,7 +60,7 @@ def are_keys(values: np.ndarray) -> bool:
     return bool(np.abs(values - keys).max() <= _ROUNDING and (keys.any() or not values.any()))
 
 
-def _is_graded(keys: np.ndarray) -> bool:
+def is_graded(keys: np.ndarray) -> bool:
     """Whether whole numbers are percentages or intensities. Labels come in blocks, and those don't."""
     levels, places = np.unique(keys[keys != 0], return_inverse=True)
     if len(levels) <= _MOST_PLAIN_LEVELS:

@@ -71,6 +71,7 @@ def test_a_subjects_labels_go_forward_and_through_pipes(cohort):
     )
     (direct,) = api.apply("s1_parcels.dlabel.nii", "x.h5", to="s2")
     assert np.array_equal(direct.load()[0], strongest(KEYS, matrix("s1").T @ matrix("s2")))
+    assert api.info("out/s1_parcels_into-s2.dlabel.nii")[0]["kind"] == "labels"
     for statistic in (api.isc, api.fit, lambda path: list(api.connectomes(path))):
         with pytest.raises(api.HatoolsError, match="holds labels"):
             statistic("all.h5")
@@ -156,6 +157,9 @@ def test_a_volume_of_whole_numbers_is_labels(volumes):
     assert means.space.names == ("R3", "R5", "R7", "R12", "R1000")
     assert api.read("own/regions_into-s2.nii.gz")[0].kind == "labels"
     assert next(api.apply("regions.nii.gz", "x.h5", reverse=True, rows="maps")).kind == "maps"
+    intensities = np.random.default_rng(0).integers(100, size=own.shape, dtype=np.int16)
+    nib.save(nib.Nifti1Image(intensities, AFFINE), "percent.nii")
+    assert next(api.apply("percent.nii", "x.h5", reverse=True)).kind == "maps"
 
     finer = load("regions.nii.gz").repeat(2, 0)
     affine = AFFINE @ [[0.5, 0, 0, -0.25], [0, 1, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]]

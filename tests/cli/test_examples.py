@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from confound_tables import save_run
 from nibabel import cifti2
-from support import ROOT, run, save, save_seen, save_task
+from support import ROOT, run, save, save_atlas, save_seen, save_task
 
 from hatools.cli import COMMANDS, load
 from hatools.space import hcp
@@ -51,6 +51,7 @@ def save_inputs():
     )
     brain = (left + right)[np.flatnonzero(np.isin(labels, [1, 2, 3, 8, 9, 10, 181, 182, 190]))]
     save("like.nii", np.zeros((1, len(brain))), brain)
+    save_atlas("atlas.dlabel.nii", 1 + np.arange(len(brain)) // 200, brain)
     run("ha-simulate --like like.nii --subjects 10 --frames 30 --families 0 -o ./")
     run("ha-simulate --like like.nii --subjects 4 --frames 100 --time-locked -o movie/")
     with chdir(Path("task").mkdir() or "task"):

@@ -28,10 +28,13 @@ def is_called_series(path: Path, rows: str | None) -> bool:
     return rows == "frames" or bool(_OF_SERIES & set(_words(path)))
 
 
-def as_maps_if(scan: Scan, path: Path, rows: str | None, stated: bool) -> Scan:
-    """The scan as maps if the user's `rows`, the header (`stated`) or a word of the file's name says so."""
+def is_called_maps(path: Path) -> bool:
     words = _words(path)
     # The first of several words may be a subject's name.
-    named = any(map(_OF_MAPS.fullmatch, words[len(words) > 1 :])) and not _OF_SERIES & set(words)
-    maps = rows == "maps" or (rows != "frames" and (stated or named))
+    return any(map(_OF_MAPS.fullmatch, words[len(words) > 1 :])) and not _OF_SERIES & set(words)
+
+
+def as_maps_if(scan: Scan, path: Path, rows: str | None, stated: bool) -> Scan:
+    """The scan as maps if the user's `rows`, the header (`stated`) or a word of the file's name says so."""
+    maps = rows == "maps" or (rows != "frames" and (stated or is_called_maps(path)))
     return scan.as_maps() if maps else scan

@@ -3,6 +3,7 @@
 import re
 from math import prod
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -11,33 +12,26 @@ from hatools.errors import option
 from hatools.io.disk.files import reading
 from hatools.io.formats import nifti
 from hatools.io.formats.atlas_file import names_beside
-from hatools.io.formats.kinds import LABELS, STATISTICS
+from hatools.io.formats.kinds import LABELS, STATISTICS, is_called_maps
 from hatools.io.formats.label_tables import made_up, table_of_volume
 from hatools.notices import log
 from hatools.space.layout import VOLUME, Grayordinates, Parcels, Space, Structure
 from hatools.space.matching import matching, regrid
 from hatools.space.resampling import on_data
-from hatools.space.volume import are_keys
+from hatools.space.volume import are_keys, is_graded
 
 _OF_LABELS = re.compile(r"dseg|atlas|aparc|aseg|label|parcel", re.IGNORECASE)
 
 
 def read_label_volume(path: Path, fitted: Space) -> Scan | None:
-    """The volume's labels at its own labelled voxels and the fit's, or `None` if it holds values.
-
-    One volume of whole numbers is labels, unless it is a statistic or a plain mask.
-    """
+    """The volume's labels at its own labelled voxels and the fit's, or `None` if it holds values."""
     if not (isinstance(fitted, Grayordinates) and fitted.grid):
         return None
     with reading(path, "NIfTI"):
         image = nifti.open_volumes(path)[0]
         intent, table = image.header.get("intent_code"), table_of_volume(image.header)
-        if prod(image.shape[3:]) > 1 or intent in STATISTICS:
-            return None
         if not (table or intent == LABELS):
-            (values,) = nifti.volumes_of(image)
-            levels = np.unique(values[np.isfinite(values) & (values != 0)])
-            if len(levels) < 2 - bool(_OF_LABELS.search(path.name)) or not are_keys(levels):
+            if intent in STATISTICS or not _look_like_labels(image, path):
                 return None
             remedy = option("rows", "maps")
             log.info("%s: taking its whole numbers for labels; %s says otherwise", path, remedy)
@@ -64,3 +58,16 @@ def read_label_volume(path: Path, fitted: Space) -> Scan | None:
         sources=(str(path),),
         label_tables=(table or made_up(used, names_beside(path, used.tolist())),),
     )
+
+
+def _look_like_labels(image: Any, path: Path) -> bool:
+    """Labels are one volume of whole numbers, which come in blocks unless the name vouches for them."""
+    if prod(image.shape[3:]) > 1 or image.shape[1:3] == (1, 1):
+        return False
+    (flat,) = nifti.volumes_of(image)
+    values = np.nan_to_num(flat, posinf=0, neginf=0).reshape(image.shape[:3], order="F")
+    if not (values.any() and are_keys(values)) or is_called_maps(path):
+        return False
+    keys = values.round()
+    is_mask = len(np.unique(keys[keys != 0])) == 1
+    return bool(_OF_LABELS.search(path.name)) or not (is_mask or is_graded(keys))
