@@ -167,5 +167,5 @@ def test_files_open_where_locks_are_held_or_unsupported(monkeypatch):
 
 def test_label_keys_are_not_taken_for_numbers():
     save_atlas("a.dlabel.nii", np.arange(30) // 10 + 1, patch(30))
-    assert "maps" in run("ha-info a.dlabel.nii").stdout
+    assert "labels" in run("ha-info a.dlabel.nii").stdout
     fails("ha-parcellate --atlas a.dlabel.nii a.dlabel.nii -o x.h5", "a.dlabel.nii", "holds labels")

@@ -110,7 +110,7 @@ def _is_named_for(path: Path, ours: Scan) -> bool:
 def _changed(plain: Scan, ours: Scan, states: Collection[str]) -> Scan:
     """Whose frames these are still holds. What was done to the values, such as Fisher z, may not."""
     if "kind" not in states and "connectome" not in (ours.kind, plain.kind):
-        plain = replace(plain, kind=ours.kind)
+        plain = replace(plain, kind=ours.kind, label_tables=ours.label_tables)
     elif "kind" not in states and ours.targets and plain.shape == ours.shape:
         plain = replace(plain, kind=ours.kind, targets=ours.targets)
     scan = derived(plain, ours, in_order=True)
