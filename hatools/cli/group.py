@@ -44,6 +44,8 @@ main = Tool(
     size and noise. Where there are few permutations, all are used. Six subjects or families are
     the fewest that can reach 0.05.
 
+    A group that aligned less well keeps less of any activation, which passes for a difference.
+
     The table has a row for each map: the statistic's peak, the threshold for p = 0.05, and how many
     of the tested columns survive it. It is not printed when the maps go to a pipe.
 

@@ -70,6 +70,15 @@ def group_maps(
         )
     labels = [f"{maps.names[place]} {layer}".strip() for layer in layers for place in found]
     result = np.array([row for layer in layers.values() for row in layer], np.float32)
+    if (
+        contrast
+        and any(scan.alignment for scan in maps.places)
+        and any(r["surviving"] for r in rows)
+    ):
+        log.warning(
+            "a group that aligned less well keeps less of any activation, which passes for a "
+            "difference. Compare the groups' fits with ha-isc, and test their unaligned maps too"
+        )
     return _as_scan(result, labels, maps, statistic), rows
 
 

@@ -210,3 +210,12 @@ def test_every_output_has_the_same_maps_and_workbench_opens_them():
     subprocess.run(["ha-group", *surfaces], stdout=terminal, env=ENVIRONMENT, check=True)
     assert b"surviving" in os.read(screen, 10_000)
     os.close(screen), os.close(terminal)
+
+
+def test_twins_who_differ_are_compared_on_the_maps_that_were_held_out(caplog):
+    ill, values = np.arange(16) % 2, noise(31, 40) + noise(16, 31, 40, seed=1) / 2
+    values[:, 30, 0] += 9 * ill
+    fit = api.fit(scans := cohort(values), method="procrustes", scheme="whole", frames="0:30")
+    design = people(Family_ID=np.arange(16) // 2, ill=ill)
+    (row,) = api.group(api.apply(scans, fit), behavior=design, target="ill")
+    assert (row["map"], row["p"]) == ("#31", 2 / 2**8) and "aligned less well" in caplog.text
