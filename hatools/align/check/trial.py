@@ -39,8 +39,9 @@ from hatools.core.transform import (
     nested,
 )
 from hatools.errors import HatoolsError
-from hatools.numerics.standardize import zscored
+from hatools.numerics.standardize import zscore, zscored
 from hatools.runtime.device import Device
+from hatools.runtime.parallel import in_order
 from hatools.runtime.scratch import MemoryScratch, Scratch
 from hatools.space.layout import Columns
 from hatools.space.neighbourhoods import Neighbourhoods, Ragged, disjoint
@@ -130,7 +131,7 @@ class Trial(SentToWorkers):
 
     def run(self, scratch: Scratch, members: Sequence[StoredSubject]) -> tuple[np.ndarray, Arrays]:
         """The members' scores, as `verdict.py` takes them; and the layout for newcomers to them."""
-        subjects = [self._subject(scratch, member) for member in members]
+        subjects = list(in_order(partial(self._subject, scratch), members))
         with MemoryScratch() as memory:
             solution = self._fit(subjects, memory)
             maps = [self._map(solution, memory, own) for own in subjects]
@@ -279,23 +280,21 @@ class Trial(SentToWorkers):
         held = [zscored(route(own.held))[0] for own, route in pairs]
         patches = self._patches(columns) if self.by_profile else []
         if self.by_profile:
-            held = [
-                self._profiles(x, own.held, columns) for x, own in zip(held, subjects, strict=True)
-            ]
+            held = self._profiles(held, [own.held for own in subjects], columns)
         given = [self._class_means(*pair) for pair in pairs] if self.classes else held
-        leads = []
-        for own, values, others in zip(
-            subjects, held, self._against_others(name, given, left), strict=True
-        ):
+        against = self._against_others(name, given, left)
+
+        def leads_of(number: int) -> list[np.ndarray]:
+            values, others = held[number], against[number]
             if self.classes:
-                leads.append(
-                    [score.class_leads(values, others, numbered(own.labels[1], self.classes))]
-                )
-            elif self.by_profile:
-                leads.append([self._profile_leads(values, others, *patch) for patch in patches])
-            else:
-                window = validation.window_for(validation.FOLDS * values.shape[1], self.settings)
-                leads.append([score.segment_leads(values, others, window)])
+                labels = numbered(subjects[number].labels[1], self.classes)
+                return [score.class_leads(values, others, labels)]
+            if self.by_profile:
+                return [self._profile_leads(values, others, *patch) for patch in patches]
+            window = validation.window_for(validation.FOLDS * values.shape[1], self.settings)
+            return [score.segment_leads(values, others, window)]
+
+        leads = list(in_order(leads_of, range(len(subjects))))
         items = min(sum(map(len, own)) for own in leads)
         if items < FEWEST_BLOCKS:
             raise HatoolsError("too few held-out frames, or columns, can be matched")
@@ -312,10 +311,14 @@ class Trial(SentToWorkers):
         if self.classes:
             given = [self._class_means(own, lambda values: values[columns]) for own in subjects]
         elif self.by_profile:
-            given = [self._profiles(own.fitted[columns], own.fitted, columns) for own in subjects]
+            given = self._profiles(given, [own.fitted for own in subjects], columns)
             parts = [np.ix_(*patch) for patch in self._patches(columns)]
-        pairs = zip(given, self._against_others("agreement", given, left), strict=True)
-        return np.array([score.agreement([(a[p], b[p]) for p in parts], blocks) for a, b in pairs])
+        against = self._against_others("agreement", given, left)
+
+        def agreement(number: int) -> np.ndarray:
+            return score.agreement(((given[number][p], against[number][p]) for p in parts), blocks)
+
+        return np.array(list(in_order(agreement, range(len(given)))))
 
     def _class_means(self, own: _Subject, route: Route) -> np.ndarray:
         """Of the fitted frames, outputs x classes, since the held ones may lack a class."""
@@ -336,14 +339,20 @@ class Trial(SentToWorkers):
             raise HatoolsError("too few connectivity targets lie outside the checked columns")
         return patches
 
-    def _profiles(self, series: np.ndarray, sample: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        """Outputs x targets. A target that lies within the outputs is their mean, as in `ha-isc`."""
+    def _profiles(
+        self, outputs: Sequence[np.ndarray], samples: Sequence[np.ndarray], columns: np.ndarray
+    ) -> list[np.ndarray]:
+        """Each subject's outputs x targets. A target within the outputs is their mean, as in `ha-isc`."""
         holds = self.layout["in_target"][:, columns]
-        targets = sample[-len(holds) :].copy()
-        if not self._gives_components:
-            within = holds.sum(axis=1) == self.layout["target_sizes"]
-            targets[within] = holds[within].astype(np.float32) @ series
-        return profiles_of(series, targets).values
+        within = holds.sum(axis=1) == self.layout["target_sizes"]
+
+        def profiles(number: int) -> np.ndarray:
+            targets = samples[number][-len(holds) :].copy()
+            if not self._gives_components:
+                targets[within] = holds[within].astype(np.float32) @ outputs[number]
+            return profiles_of(outputs[number], targets).values
+
+        return list(in_order(profiles, range(len(outputs))))
 
     def _profile_leads(
         self, own: np.ndarray, others: np.ndarray, patch: np.ndarray, outside: np.ndarray
@@ -351,5 +360,7 @@ class Trial(SentToWorkers):
         if self._gives_components:  # Those have no neighbours, so it is targets that are matched.
             own, others = (zscored(x[:, outside])[0] for x in (own, others))
             return score.segment_leads(own, others, 1)
-        own, others = (zscored(x[patch][:, outside])[0].T for x in (own, others))
-        return score.segment_leads(own, others, 1, score.COLUMN_RIVALS)
+        own, others = (x[patch].take(outside, axis=1) for x in (own, others))
+        zscore(own)
+        zscore(others)
+        return score.segment_leads(own.T, others.T, 1, score.COLUMN_RIVALS)
