@@ -90,7 +90,7 @@ def apply(
     for scan in map(Scan.marked, scans):
         if scan.kind != "labels":
             scan.require("series", "maps")
-        reverse, to = settings.reverse, settings.to
+        scan, reverse, to = _without_p(scan), settings.reverse, settings.to
         if routes.is_nobodys(scan, reverse):
             if not (reverse or scan.alignment):
                 log.info("%s: is no subject's, so it is taken to be in the template's space", scan)
@@ -113,6 +113,17 @@ def apply(
                 yield replace(mapped_labels(scan, maps), alignment=alignment)
             else:
                 yield replace(mapped(scan, maps, settings.zscore), alignment=alignment)
+
+
+def _without_p(scan: Scan) -> Scan:
+    """A group's maps less its p-values: a mixture of those is none, and may well be below zero."""
+    is_p = np.array([name.split()[-1:] == ["p"] for name in scan.map_names], bool)
+    if not (scan.subject == "group" and is_p.any()):
+        return scan
+    if is_p.all():
+        raise HatoolsError(f"{scan}: holds only p-values, which cannot be mixed. Move the effect.")
+    log.info("%s: leaving out its %d maps of p, which cannot be mixed", scan, is_p.sum())
+    return scan.keeping(~is_p)
 
 
 def mapped(scan: Scan, maps: Sequence[StoredMap], zscore: bool) -> Scan:

@@ -77,7 +77,8 @@ def test_a_subjects_labels_go_forward_and_through_pipes(cohort):
             statistic("all.h5")
     # Someone who has no transform is not the group.
     save_atlas("s9_parcels.dlabel.nii", KEYS, BRAIN)
-    fails("ha-apply x.h5 s9_parcels.dlabel.nii -o none/", "no transform for s9")
+    with pytest.raises(api.HatoolsError, match="no transform for s9"):
+        list(api.apply("s9_parcels.dlabel.nii", "x.h5"))
 
 
 def test_the_identity_returns_an_atlas_of_other_columns_exactly():
@@ -101,6 +102,10 @@ def test_a_group_map_goes_to_each_brain_and_several_files_are_one_fit(cohort):
     expected = values @ api.as_matrix(fit, "s2").toarray()
     assert np.allclose(load("back/zstat_into-s2.dscalar.nii"), expected, atol=1e-5)
     fails("ha-apply x.h5 zstat.dscalar.nii --to all -o none/", "--reverse --to all")
+    names = cifti2.ScalarAxis(["faces effect", "faces p"])
+    save("group_t.dscalar.nii", [values[0], np.full(60, 0.5)], BRAIN, names)
+    (back,) = api.apply("group_t.dscalar.nii", fit, reverse=True, to="s2")
+    assert back.map_names == ("faces effect",) and np.allclose(back.load(), expected, atol=1e-5)
     moved = api.apply("s1_run-1.dtseries.nii", [fit, "c.h5"], to="all")
     assert [scan.alignment.into for scan in moved] == ["s1", "s2", "s3"]
 
@@ -117,7 +122,7 @@ def test_hemispheres_keep_their_own_tables():
             table.labels[-1].label = f"{side}{key}" if key else "???"
         arrays = [gifti.GiftiDataArray(keys, "label")]
         gifti.GiftiImage(darrays=arrays, labeltable=table).to_filename(f"areas.{side}.label.gii")
-    run("ha-apply x.h5 areas.?.label.gii -o own/")
+    api.write(api.apply(Path().glob("areas.*"), "x.h5"), "own/")
     image = nib.load("own/areas_into-s2_hemi-R.label.gii")
     assert image.labeltable.get_labels_as_dict() == {0: "???", 1: "R1", 2: "R2"}
     expected = strongest(keys[right.vertex], matrix("s2")[30:, 30:])

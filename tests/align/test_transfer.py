@@ -79,7 +79,7 @@ def test_table_and_maps_equal_the_definition(maps):
     assert [row["map"] for row in each] == [*NAMES * 4, None]
     assert np.mean([row["r"] for row in each[:4]]) == pytest.approx(rows[0]["r"])
     assert np.array_equal(scans("all.h5")["s5", "task"], load("out/s5_task.dscalar.nii"))
-    assert not run("ha-transfer x.h5 s*.nii -o rows.tsv").stdout
+    api.transfer(Path().glob("s*.nii"), "x.h5", output="rows.tsv")
     assert table("cat rows.tsv")[-1] == rows[-1]
 
 
@@ -177,9 +177,11 @@ def test_other_methods_fitted_on_maps(method):
 
 def test_refusals(maps, fit):
     fails("ha-apply x.h5 s*.nii | ha-transfer x.h5 -o out/", "through a transform already")
-    fails("ha-transfer x.h5 film/", "holds a time series", "--rows maps")
     fails("ha-transfer x.h5 s1_task.dscalar.nii", "no run has two or more subjects")
-    fails("ha-transfer x.h5 s*.nii -o ./", "is also an input")
+    with pytest.raises(api.HatoolsError, match="is also an input"):
+        api.transfer(Path().glob("s*.nii"), "x.h5", output="./")
+    with pytest.raises(api.HatoolsError, match="holds a time series"):
+        api.transfer("film/", "x.h5")
     given = as_scans(maps)
     with pytest.raises(api.HatoolsError, match="no transform for s9"):
         api.transfer([*given[1:], replace(given[0], subject="s9")], fit)
