@@ -57,9 +57,11 @@ HELD_OUT := $(or $(filter-out $(SECOND_FIT),$(NOT_TRAIN)),$(NOT_TRAIN),$(BATCHES
 HELD_OUT_RUNS := $(sort $(basename $(HELD_OUT)))
 
 # The rules are for the first atlas. The last rule repeats them for the others.
-FOLDERS := $(addprefix $(OUT)/,$(basename $(basename $(notdir $(ATLASES)))))
+FOLDERS := $(call folders_of,$(ATLASES))
 override ATLAS := $(firstword $(ATLASES))
 FOLDER := $(firstword $(FOLDERS))
+OTHER_ATLASES := $(filter-out $(ATLAS),$(ATLASES))
+OTHER_FOLDERS := $(filter-out $(FOLDER),$(FOLDERS))
 
 all: $(FOLDER)/report.html
 
@@ -76,30 +78,34 @@ $(OUT)/xfm2.h5: $(OUT)/xfm.h5 $(TRAINING2) $(OUT)/training2.txt
 
 # ---- 2. Make the parcel connectomes of each batch, in each arm
 # A new arm is one more rule here and one in step 3, and its name in ARMS.
+# One reading of the runs serves every atlas, so the others' files are ready when their turn comes.
 
-APPLY = ha-apply $(MIX) $(SHARE)
-PARCELLATE = ha-parcellate --zscore --atlas $(ATLAS) $(MIX) $(SHARE)
-CORRELATE = ha-connectome $(SHARE)
+SMOOTH = ha-apply $(OUT)/xfm.h5 --control smooth $(MIX) $(SHARE)
+CORRELATE = ha-connectome --zscore $(ATLASES:%=--atlas %) $(MIX) $(SHARE) \
+	-o $(if $(OTHER_ATLASES),$(OUT)/{atlas}/$(notdir $(@D))/$(@F),$@)
+MAKE_FOLDERS = mkdir -p $(FOLDERS:=/$(notdir $(@D)))
 PARCELS := $(FOLDER)/atlas.txt $(wildcard $(ATLAS))
+OTHER_PARCELS := $(OTHER_FOLDERS:=/atlas.txt)
 
-$(FOLDER)/unaligned/%.h5: $(OUT)/batches/%.txt $(OUT)/source.txt $(PARCELS)
-	@mkdir -p $(@D)
-	$(PARCELLATE) < $< | $(CORRELATE) -o $@
+$(FOLDER)/unaligned/%.h5: $(OUT)/batches/%.txt $(OUT)/source.txt $(PARCELS) | $(OTHER_PARCELS)
+	@$(MAKE_FOLDERS)
+	$(CORRELATE) < $<
 
-$(FOLDER)/aligned/%.h5: $(OUT)/batches/%.txt $(OUT)/xfm.h5 $(PARCELS)
-	@mkdir -p $(@D)
-	$(APPLY) $(OUT)/xfm.h5 < $< | $(PARCELLATE) | $(CORRELATE) -o $@
+$(FOLDER)/aligned/%.h5: $(OUT)/batches/%.txt $(OUT)/xfm.h5 $(PARCELS) | $(OTHER_PARCELS)
+	@$(MAKE_FOLDERS)
+	$(CORRELATE) --transform $(OUT)/xfm.h5 < $<
 
 # The control: blurred as much as the transforms blur, and not aligned.
-$(FOLDER)/smoothed/%.h5: $(OUT)/batches/%.txt $(OUT)/xfm.h5 $(PARCELS)
-	@mkdir -p $(@D)
-	$(APPLY) $(OUT)/xfm.h5 --control smooth < $< | $(PARCELLATE) | $(CORRELATE) -o $@
+$(FOLDER)/smoothed/%.h5: $(OUT)/batches/%.txt $(OUT)/xfm.h5 $(PARCELS) | $(OTHER_PARCELS)
+	@$(MAKE_FOLDERS)
+	$(SMOOTH) < $< | $(CORRELATE)
 
 # Independent transforms: the second day's runs go through its own...
 $(SECOND_DAY:%=$(FOLDER)/independent/%.h5): \
-$(FOLDER)/independent/%.h5: $(OUT)/batches/%.txt $(OUT)/xfm2.h5 $(OUT)/day2.txt $(PARCELS)
-	@mkdir -p $(@D)
-	$(APPLY) $(OUT)/xfm2.h5 < $< | $(PARCELLATE) | $(CORRELATE) -o $@
+$(FOLDER)/independent/%.h5: $(OUT)/batches/%.txt $(OUT)/xfm2.h5 $(OUT)/day2.txt $(PARCELS) \
+		| $(OTHER_PARCELS)
+	@$(MAKE_FOLDERS)
+	$(CORRELATE) --transform $(OUT)/xfm2.h5 < $<
 
 # ...and the other runs are those of the aligned arm.
 $(FOLDER)/independent/%.h5: $(FOLDER)/aligned/%.h5 $(OUT)/day2.txt
@@ -117,16 +123,16 @@ $(FOLDER)/fine-unaligned/%.h5: $(OUT)/batches/%.txt $(OUT)/source.txt $(FINE_SET
 
 $(FOLDER)/fine-aligned/%.h5: $(OUT)/batches/%.txt $(OUT)/xfm.h5 $(FINE_SETTINGS)
 	@mkdir -p $(@D)
-	$(APPLY) $(OUT)/xfm.h5 < $< | $(PROFILES) -o $@
+	$(PROFILES) -o $@ --transform $(OUT)/xfm.h5 < $<
 
 $(FOLDER)/fine-smoothed/%.h5: $(OUT)/batches/%.txt $(OUT)/xfm.h5 $(FINE_SETTINGS)
 	@mkdir -p $(@D)
-	$(APPLY) $(OUT)/xfm.h5 --control smooth < $< | $(PROFILES) -o $@
+	$(SMOOTH) < $< | $(PROFILES) -o $@
 
 $(SECOND_DAY:%=$(FOLDER)/fine-independent/%.h5): \
 $(FOLDER)/fine-independent/%.h5: $(OUT)/batches/%.txt $(OUT)/xfm2.h5 $(OUT)/day2.txt $(FINE_SETTINGS)
 	@mkdir -p $(@D)
-	$(APPLY) $(OUT)/xfm2.h5 < $< | $(PROFILES) -o $@
+	$(PROFILES) -o $@ --transform $(OUT)/xfm2.h5 < $<
 
 $(FOLDER)/fine-independent/%.h5: $(FOLDER)/fine-aligned/%.h5 $(OUT)/day2.txt
 	@mkdir -p $(@D)
@@ -203,8 +209,8 @@ $(OUT)/fit.txt: ALWAYS
 $(OUT)/fine.txt: ALWAYS
 	+@echo '$(FINE_OPTIONS)' | $(SAVE_IF_CHANGED) $@
 
-$(FOLDER)/atlas.txt: ALWAYS
-	+@echo '$(ATLAS)' | $(SAVE_IF_CHANGED) $@
+$(FOLDERS:=/atlas.txt): %/atlas.txt: ALWAYS
+	+@echo '$(call atlas_in,$*)' | $(SAVE_IF_CHANGED) $@
 
 $(OUT)/predict.txt: ALWAYS
 	+@echo '$(BEHAVIOR) $(TARGETS) $(COVARIATES) $(PREDICT_OPTIONS)' | $(SAVE_IF_CHANGED) $@
@@ -214,8 +220,6 @@ $(FOLDER)/sets.txt: ALWAYS
 
 # ---- The other atlases, for parcels only: make calls itself without the first, for all or for a file that you name
 
-OTHER_ATLASES := $(filter-out $(ATLAS),$(ATLASES))
-OTHER_FOLDERS := $(filter-out $(FOLDER),$(FOLDERS))
 ifneq ($(OTHER_FOLDERS),)
 all $(filter $(addsuffix /%,$(OTHER_FOLDERS)),$(MAKECMDGOALS)): $(FOLDER)/report.html ALWAYS
 	@$(MAKE) -f $(firstword $(MAKEFILE_LIST)) ATLASES='$(OTHER_ATLASES)' FINE=no $@

@@ -95,6 +95,12 @@ MEASURES_IN_TABLES = $(shell for name in $(MEASURES); do grep -aqw $$name $(BEHA
 # Not empty if the runs have the 31,870 subcortical voxels of HCP's standard space.
 HAS_SUBCORTEX = $(shell $(INFO) $(firstword $(SCANS)) | grep '31,870 voxels')
 
+# ---- Each atlas has a folder, named as `-o {atlas}` names it: without its own folder and ending
+
+folders_of = $(addprefix $(OUT)/,$(shell printf '%s\n' $(notdir $1) \
+	| sed -E 's/(\.(d?label|dscalar|dtseries|func|shape))?\.[[:alnum:]]+(\.gz)?$$//'))
+atlas_in = $(firstword $(foreach each,$(ATLASES),$(if $(filter $(abspath $1),$(abspath $(call folders_of,$(each)))),$(each))))
+
 # ---- Under -jN, $(SHARE) gives a command its share of the cores
 
 CORES := $(or $(OMP_NUM_THREADS),$(shell nproc 2>/dev/null || getconf _NPROCESSORS_ONLN))

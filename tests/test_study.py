@@ -74,7 +74,9 @@ def test_the_example_makefile_follows_its_settings_for_each_atlas():
         run(f"{make} -t")
         return set(found)
 
-    assert run(make).stdout.count("ha-fit") == 2
+    printed = run(make).stdout
+    assert printed.count("ha-fit") == 2
+    assert printed.count("--atlas fine.nii") == printed.count("--atlas coarse.nii --atlas fine.nii")
     assert table("cat results/coarse/independent.i2c2.tsv")[0]["subjects"] == 2
     assert table("ha-info results/fine/independent/Rest2_LR.1.h5")[0]["columns"] == 6
     assert planned("") == set()

@@ -2,27 +2,37 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import cycle
 from typing import TYPE_CHECKING, Any
 
-from hatools.api.calls import Name, Scans, command, refuse_idle
+from hatools.api.applying import apply
+from hatools.api.calls import Call, Name, Scans, command, refuse_idle, this_call
 from hatools.api.inputs import filtered
-from hatools.api.values import READING, Atlas, Number, OneOf
+from hatools.api.values import READING, Atlas, Number, OneOf, Several
 from hatools.errors import UsageError, option
 
 if TYPE_CHECKING:
-    from hatools.core.scan import Scan
+    from hatools.core.scan import Scan, Step
+    from hatools.core.transform import Transforms
+
+_AVERAGING = {
+    "transform": apply.command.legal["transforms"],  # type: ignore[attr-defined]
+    "atlas": Several(Atlas()),
+    "min_coverage": Number(0, 1),
+}
 
 
-@command("ha-parcellate", min_coverage=Number(0, 1), **READING)
+@command("ha-parcellate", **_AVERAGING, **READING)
 def parcellate(
     scans: Scans,
-    atlas: Name = "glasser",
+    atlas: Name | Sequence[Name] = ("glasser",),
     zscore: bool = False,
     min_coverage: float = 0.5,
     structures: str = "all",
     atlas_labels: Name | None = None,
+    *,
+    transform: Transforms | Name | None = None,
     **options: Any,
 ) -> Iterator[Scan]:
     """Average series or maps within each parcel, as `ha-parcellate` does.
@@ -30,8 +40,9 @@ def parcellate(
     Parameters
     ----------
     scans : scans or paths
-    atlas : str or path
-        A built-in atlas or a label file, matched by structure and vertex or voxel.
+    atlas : str or path, or a list of them
+        A built-in atlas or a label file, matched by structure and vertex or voxel. With several,
+        each scan gives one for each in turn, and `write` takes a path with `{atlas}` in it.
     zscore : bool
         Z-score each column first, as `apply` does.
     min_coverage : float
@@ -39,6 +50,8 @@ def parcellate(
     structures : {"all", "cortex"}
     atlas_labels : path, optional
         A table or lookup that names the atlas's keys.
+    transform : Transforms or path, optional
+        Align the scans first. It is what `apply` takes as `transforms`.
     **options
         Those of `read`.
 
@@ -54,20 +67,16 @@ def parcellate(
     >>> [scan.shape for scan in api.parcellate(cohort.scans, "glasser")]
     [(30, 360)]
     """
-    from hatools.connectome.parcellate import parcellate
-    from hatools.io.formats.atlas_file import read_atlas
-
-    parcels = read_atlas(
-        atlas, structures == "cortex", Path(atlas_labels) if atlas_labels else None
-    )
-    return filtered(scans, lambda dense: parcellate(dense, parcels, zscore, min_coverage))
+    if transform is not None:
+        return _aligned_first(parcellate)
+    return filtered(scans, _parcellating(this_call().passed), recorded=True)
 
 
 @command(
     "ha-connectome",
     kind=OneOf("correlation", "partial", "covariance"),
     targets=Atlas(),
-    min_coverage=Number(0, 1),
+    **_AVERAGING,
     **READING,
 )
 def connectomes(
@@ -75,6 +84,10 @@ def connectomes(
     kind: str = "correlation",
     fisher_z: bool = False,
     *,
+    transform: Transforms | Name | None = None,
+    atlas: Name | Sequence[Name] = (),
+    atlas_labels: Name | None = None,
+    zscore: bool = False,
     targets: Name | None = None,
     residual: bool = False,
     min_coverage: float = 0.5,
@@ -86,20 +99,24 @@ def connectomes(
     Parameters
     ----------
     scans : scans or paths
-        Time series. Without `targets`, of at most 20,000 columns.
+        Time series. Without `atlas` or `targets`, of at most 20,000 columns.
     kind : {"correlation", "partial", "covariance"}
         None is shrunk.
     fisher_z : bool
         Store atanh(r). The statistics do this themselves, and only once.
+    transform : Transforms or path, optional
+        Align the scans first. It is what `apply` takes as `transforms`.
+    atlas, atlas_labels, zscore : optional
+        Take parcels' means first, as `parcellate` does.
     targets : str or path, optional
         An atlas. Give a fine connectome: each column's correlations with the parcels' means of
         z-scored columns.
     residual : bool
         Remove each parcel's mean profile, after any `fisher_z`, which leaves the fine scale alone.
     min_coverage : float
-        A target with data on less than this share of its parcel is NaN.
+        A parcel or target with data on less than this share of it is NaN.
     structures : {"all", "cortex"}
-        Of the columns and the targets of a fine connectome.
+        Of the parcels, or of the columns and the targets of a fine connectome.
     **options
         Those of `read`.
 
@@ -117,11 +134,19 @@ def connectomes(
     >>> np.allclose(connectome.load(), np.corrcoef(series.T), atol=1e-6)
     True
     """
-    from hatools.connectome.connectivity import connectomes
+    from hatools.connectome.connectivity import connectomes as correlated
 
     fine = option("targets", program="ha-connectome")
-    refuse_idle("residual min_coverage structures", not targets, fine)
+    refuse_idle("residual", not targets, fine)
+    refuse_idle("atlas_labels zscore", not atlas, option("atlas"))
+    refuse_idle("min_coverage structures", not (atlas or targets), f"{fine} or {option('atlas')}")
     refuse_idle("kind", targets, f"connectomes without {fine}, which gives correlations")
+    refuse_idle("atlas", targets, f"connectomes between parcels, without {fine}")
+    if fisher_z and kind == "covariance":
+        asked = option("fisher_z", True)
+        raise UsageError(f"{asked} is for correlations, not for {option('kind', kind)}.")
+    if transform is not None:
+        return _aligned_first(connectomes)
     if targets:
         from hatools.connectome.fine import fine_connectomes
         from hatools.io.formats.atlas_file import read_atlas
@@ -129,7 +154,61 @@ def connectomes(
         cortex_only = structures == "cortex"
         settings = read_atlas(targets, cortex_only), fisher_z, residual, cortex_only, min_coverage
         return filtered(scans, lambda series: fine_connectomes(series, *settings))
-    if fisher_z and kind == "covariance":
-        asked = option("fisher_z", True)
-        raise UsageError(f"{asked} is for correlations, not for {option('kind', kind)}.")
-    return filtered(scans, lambda series: connectomes(series, kind, fisher_z))
+    if not atlas:
+        return filtered(scans, lambda series: correlated(series, kind, fisher_z))
+    passed = dict(this_call().passed)
+    own = _taken(passed, ["kind", "fisher_z", "residual"])
+    means, step = _parcellating(passed), _call(connectomes, own).step()
+    return filtered(
+        scans, lambda dense: _after([step], correlated(means(dense), kind, fisher_z)), recorded=True
+    )
+
+
+def _aligned_first(function: Callable[..., Iterator[Scan]]) -> Iterator[Scan]:
+    """The running call as a pipe from `apply`, which does the reading and has its own step."""
+    own = dict(this_call().passed)
+    reading = _taken(own, READING)
+    return function(apply(own.pop("scans", None), own.pop("transform"), **reading), **own)
+
+
+def _taken(arguments: dict[str, Any], names: Iterable[str]) -> dict[str, Any]:
+    return {name: arguments.pop(name) for name in names if name in arguments}
+
+
+def _call(function: Any, arguments: dict[str, Any]) -> Call:
+    return Call(function.command, arguments)
+
+
+def _parcellating(arguments: dict[str, Any]) -> Callable[[Iterable[Scan]], Iterator[Scan]]:
+    """What `parcellate` does with these arguments. Each atlas is recorded as if it were the only one."""
+    from hatools.connectome.parcellate import parcellate as averaged
+    from hatools.io.formats.atlas_file import read_atlas
+    from hatools.io.metadata.file_names import atlas_stem
+
+    call = _call(parcellate, arguments)
+    names, labels = list(dict.fromkeys(call["atlas"])), call["atlas_labels"]
+    if not names:
+        raise UsageError(f"{option('atlas')} is empty; expected an atlas.")
+    refuse_idle("atlas_labels", len(names) > 1, f"a single {option('atlas')}")
+    seen: dict[str, str] = {}
+    for name in names:
+        if (other := seen.setdefault(atlas_stem(name).casefold(), name)) != name:
+            raise UsageError(
+                f"the atlases {other} and {name} have one name, so their results could not be told "
+                "apart. Rename one, or take them one at a time."
+            )
+    atlases = [read_atlas(name, call["structures"] == "cortex", labels) for name in names]
+    steps = []
+    for name in names:
+        step = _call(parcellate, arguments | ({"atlas": name} if names[1:] else {})).step()
+        steps.append(step._replace(options={**step.options, "atlas": step.options["atlas"][0]}))
+    return lambda dense: _after(
+        steps, averaged(dense, atlases, call["zscore"], call["min_coverage"])
+    )
+
+
+def _after(steps: Sequence[Step], scans: Iterable[Scan]) -> Iterator[Scan]:
+    """The scans, each with the next of the steps in its history, round and round."""
+    from dataclasses import replace
+
+    return (replace(s, history=(*s.history, step)) for s, step in zip(scans, cycle(steps)))

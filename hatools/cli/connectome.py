@@ -12,7 +12,11 @@ main = Tool(
 
     A constant or missing parcel has NaN edges. A run needs 8 degrees of freedom beyond what
     cleaning took, and for partial correlation one more for each other parcel. The limit is 20,000
-    columns, so parcellate dense data first, or give --targets.
+    columns, so for dense data give --atlas or --targets.
+
+    --transform and --atlas give what a pipe through ha-apply and ha-parcellate does, history
+    included, in less time. Several atlases are taken in one pass. Put {atlas} in -o, where it stands
+    for each one's name without folder and ending.
 
     --targets gives a fine connectome: each vertex's or voxel's profile, which is its correlations
     with the parcels' means of z-scored columns. That keeps the detail that alignment works on, and
@@ -23,6 +27,10 @@ main = Tool(
         (
             "A cohort's connectomes in one file",
             "ha-parcellate *.dtseries.nii | ha-connectome -o all.h5",
+        ),
+        (
+            "Aligned connectomes, straight from the runs",
+            "ha-connectome --transform xfm.h5 --atlas glasser *.dtseries.nii -o aligned.h5",
         ),
         (
             "Fine connectomes of the cortex",
@@ -36,6 +44,13 @@ main = Tool(
     options=[
         Option("--kind", "Pearson's r, partial correlation, or sample covariance. None is shrunk."),
         Option("--fisher-z", "Store atanh(r). The statistics do this themselves, and only once."),
+        shared.TRANSFORM,
+        Option(
+            "--atlas ATLAS",
+            f"First average within the parcels of a label file, or of {ATLASES}; repeatable.",
+        ),
+        shared.ATLAS_LABELS,
+        Option("--zscore", "For --atlas: z-score each grayordinate first, as alignment does."),
         Option(
             "--targets ATLAS",
             f"Correlate each column with the parcels of a label file, or of {ATLASES}.",
@@ -47,9 +62,11 @@ main = Tool(
         ),
         Option(
             "--min-coverage X",
-            "For --targets: a parcel with data on less than this share of it is NaN.",
+            "For --atlas and --targets: a parcel with data on less than this share of it is NaN.",
         ),
-        Option("--structures", "For --targets: use every structure, or the cortex alone."),
+        Option(
+            "--structures", "For --atlas and --targets: use every structure, or the cortex alone."
+        ),
         *shared.WRITES_SCANS,
         *shared.READS_SERIES,
     ],

@@ -166,6 +166,9 @@ ATLAS_LABELS = Option(
     "Names for the keys of --atlas: a table of index and name, or FreeSurfer's or FSL's lookup. "
     "[default: the atlas's own, or a BIDS *_dseg.tsv beside it]",
 )
+TRANSFORM = Option(
+    "--transform XFM", "Align first, as ha-apply XFM does: a file from ha-fit, or a folder of them."
+)
 NEIGHBOURHOOD = [
     Option(
         "--radius MM", "Searchlight radius. [default: 5, or more where columns are over 3 mm apart]"

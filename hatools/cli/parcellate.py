@@ -18,6 +18,10 @@ main = Tool(
     Name one hemisphere's .annot or .label.gii file, and the other's is found beside it. An atlas on
     a finer fsaverage, or a volume on another grid of the data's space, is resampled.
 
+    --transform gives what a pipe from ha-apply does, history included. It is quicker: only the
+    columns in parcels are aligned, and the aligned run is never held. Several atlases are taken in
+    one pass. Put {atlas} in -o, where it stands for each one's name without folder and ending.
+
     The built-in atlases are on fs_LR 32k. Their glasser has the left hemisphere first; the
     published dlabel file has the right first.
     """,
@@ -30,10 +34,15 @@ main = Tool(
             "Unaligned connectomes that can be compared with aligned ones",
             "ha-parcellate --zscore *.dtseries.nii | ha-connectome -o unaligned.h5",
         ),
+        (
+            "Aligned means of two atlases",
+            "ha-parcellate --transform xfm.h5 --atlas glasser --atlas yeo17 *.dtseries.nii -o {atlas}.h5",
+        ),
         ("A table for each run", "ha-parcellate --atlas yeo17 *.dtseries.nii -o yeo/ --format tsv"),
     ],
     options=[
-        Option("--atlas ATLAS", f"A label file, or {ATLASES}."),
+        shared.TRANSFORM,
+        Option("--atlas ATLAS", f"A label file, or {ATLASES}; repeatable."),
         shared.ATLAS_LABELS,
         Option("--zscore", "Z-score each grayordinate first, as ha-apply does."),
         Option("--min-coverage SHARE", "A parcel with data on less than this share of it is NaN."),

@@ -1,12 +1,14 @@
 """The mean series of each parcel."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from typing import Literal
 
 import numpy as np
 
+from hatools.core.blocks import InBlocks
 from hatools.core.scan import Scan
 from hatools.notices import DEAD_COLUMNS, tally
 from hatools.numerics.standardize import cache_blocks, floor_of, shift_and_scale, shift_live
@@ -19,29 +21,57 @@ Averaging = Literal["series", "zscore", "maps"]
 
 
 def parcellate(
-    scans: Iterable[Scan], atlas: Atlas, zscore: bool = False, min_coverage: float = 0.5
+    scans: Iterable[Scan], atlases: Sequence[Atlas], zscore: bool = False, min_coverage: float = 0.5
 ) -> Iterator[Scan]:
     """Average each parcel's live grayordinates, z-scoring them first if `zscore`.
 
-    A parcel is NaN if less than `min_coverage` of it is live.
+    Each scan gives one for each atlas in turn, and is read once for them all. A parcel is NaN if
+    less than `min_coverage` of it is live.
     """
     for scan in scans:
         scan.require("series", "maps")
-        with matching(scan, f"the atlas {atlas.name}"):
-            assignment = assign(atlas, scan.space)
+        assignments = []
+        for atlas in atlases:
+            with matching(scan, f"the atlas {atlas.name}"):
+                assignments.append(assign(atlas, scan.space))
         averaging: Averaging = "maps" if scan.kind == "maps" else "zscore" if zscore else "series"
-        yield replace(
-            scan,
-            space=assignment.parcels,
-            load=partial(_parcellated, scan, assignment, averaging, min_coverage),
-            zscored=scan.zscored or averaging == "zscore",
-        )
+        together = _Together(partial(_parcellated, scan, assignments, averaging, min_coverage))
+        for number, assignment in enumerate(assignments):
+            yield replace(
+                scan,
+                space=assignment.parcels,
+                load=partial(together.take, number),
+                zscored=scan.zscored or averaging == "zscore",
+            )
+
+
+class _Together:
+    """Results that are made at once. Each is kept until it is taken."""
+
+    def __init__(self, make: Callable[[], list[np.ndarray]]) -> None:
+        self.make = make
+        self.waiting: dict[int, np.ndarray] = {}
+
+    def take(self, number: int) -> np.ndarray:
+        if (result := self.waiting.pop(number, None)) is None:
+            made = dict(enumerate(self.make()))
+            result = made.pop(number)
+            self.waiting = made
+        return result
 
 
 def _parcellated(
-    scan: Scan, assignment: Assignment, averaging: Averaging, min_coverage: float
-) -> np.ndarray:
-    return parcel_means(scan, scan.load().T, assignment, averaging, min_coverage).T
+    scan: Scan, assignments: Sequence[Assignment], averaging: Averaging, min_coverage: float
+) -> list[np.ndarray]:
+    if isinstance(scan.load, InBlocks) and len(scan.frames) > 1:
+        found = _means_of_blocks(scan.load, scan.shape, assignments)
+    else:
+        series = scan.load().T
+        found = [region_means(series, each.members, averaging) for each in assignments]
+    return [
+        _covered(scan, assignment, *means, min_coverage).T
+        for assignment, means in zip(assignments, found, strict=True)
+    ]
 
 
 def parcel_means(
@@ -53,6 +83,13 @@ def parcel_means(
 ) -> np.ndarray:
     """Parcels x frames, from the scan's columns x frames. A poorly covered parcel is NaN."""
     means, live = region_means(series, assignment.members, averaging)
+    return _covered(scan, assignment, means, live, min_coverage)
+
+
+def _covered(
+    scan: Scan, assignment: Assignment, means: np.ndarray, live: np.ndarray, min_coverage: float
+) -> np.ndarray:
+    """The means, with NaN for parcels that have too few `live` columns."""
     coverage = live / np.bincount(assignment.parcels.labels, minlength=len(live)).clip(min=1)
     missing = (live == 0) | (coverage < min_coverage)
     means[missing] = np.nan
@@ -60,6 +97,41 @@ def parcel_means(
     worst = f"{assignment.parcels.names[coverage.argmin()]} is {coverage.min():.0%} covered"
     tally("poorly covered parcels set to NaN", int(missing.sum()), f"{scan} ({worst})")
     return means
+
+
+def _means_of_blocks(
+    source: InBlocks, shape: tuple[int, int], assignments: Sequence[Assignment]
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """`region_means` for each atlas. A block is added into its parcels while it is in cache."""
+    frames, width = shape
+    # All atlases' parcels are numbered together.
+    bounds = np.cumsum([0, *(len(each.members) for each in assignments)]).tolist()
+    owners = np.full((len(assignments), width), -1)
+    for own, assignment, first in zip(owners, assignments, bounds, strict=False):
+        for parcel, members in enumerate(assignment.members, first):
+            own[members] = parcel
+    shares: dict[int, tuple[np.ndarray, np.ndarray, np.ndarray]] = {}
+
+    def add_up(columns: np.ndarray, block: np.ndarray, scale: np.ndarray) -> None:
+        atlases, rows = np.nonzero((owners[:, columns] >= 0) & (scale > 0))
+        own = owners[atlases, columns[rows]]
+        parcels, places, counts = np.unique(own, return_inverse=True, return_counts=True)
+        weights = np.zeros((len(parcels), len(block)), np.float32)
+        weights[places, rows] = scale[rows]
+        shares[columns[0]] = parcels, weights @ block, counts
+
+    source.send(add_up, (owners >= 0).any(axis=0))
+    sums, live = np.zeros((bounds[-1], frames)), np.zeros(bounds[-1], int)
+    # In one order, whichever thread came first.
+    for _, (parcels, totals, counts) in sorted(shares.items()):
+        sums[parcels] += totals
+        live[parcels] += counts
+    means = _divided(sums, live)
+    return [(means[start:stop], live[start:stop]) for start, stop in pairwise(bounds)]
+
+
+def _divided(sums: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    return (sums / np.maximum(counts, 1)[:, None]).astype(np.float32)
 
 
 def region_means(
@@ -76,7 +148,7 @@ def region_means(
             counts[region] += count
 
     for_each(add_up, range(len(regions)))
-    return (sums / np.maximum(counts, 1)[:, None]).astype(np.float32), counts
+    return _divided(sums, counts), counts
 
 
 def _sum_live(block: np.ndarray, averaging: Averaging, floor: float) -> tuple[np.ndarray, int]:

@@ -5,17 +5,19 @@ import json
 import os
 import stat
 import sys
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from hatools import __version__
 from hatools.core.scan import Scan
 from hatools.errors import HatoolsError, UsageError, option, require_choice
 from hatools.io import pipe
-from hatools.io.disk.atomic import Staging, atomic_file, refuse_replacing, staged
+from hatools.io.disk.atomic import Staging, atomic_file, refuse_replacing, staged, together
 from hatools.io.disk.files import writing
 from hatools.io.disk.moving import is_stream, open_stream, standard_descriptor
+from hatools.io.disk.spool import setting_aside
 from hatools.io.disk.stopping import cleaning_up
 from hatools.io.formats import FORMATS
 from hatools.io.formats.base import Format
@@ -26,13 +28,15 @@ from hatools.io.formats.dispatch import (
     usual_endings,
     write_scan,
 )
-from hatools.io.metadata.file_names import is_in_tree, stem_for
+from hatools.io.metadata.file_names import atlas_of, is_in_tree, stem_for
 from hatools.io.store import hdf5, scan_file
 from hatools.notices import progress
+from hatools.numerics.grouping import grouped
 
 STANDARD_OUTPUT = "standard output"
 _HOLDS_ANYTHING = "tsv"
 """A folder's format for a scan that its input's format cannot hold."""
+_ATLAS = "{atlas}"
 _DESCRIPTION = "dataset_description.json"
 NO_SCANS = (
     "there are no scans. An iterator, such as a filter gives, can be used only once: "
@@ -79,26 +83,77 @@ def write_scans(
 ) -> None:
     """Write to an HDF5 file, a folder (`DIR/`), one scan's file, or standard output (`None`).
 
-    A FIFO or device whose name gives no format gets what a pipe would. A sequence of scans is
-    checked against the destination before any is loaded. An iterator's are taken one at a time.
+    With `{atlas}` in the path, each atlas has its own. A FIFO or device whose name gives no format
+    gets what a pipe would. A sequence of scans is checked against the destination before any is
+    loaded. An iterator's are taken one at a time.
     """
     check_output(output, format)
-    known = scans if isinstance(scans, Sequence) else []
+    if _ATLAS in str(output):
+        _write_by_atlas(scans, str(output), format)
+        return
+    scans = list(_one_atlas(scans)) if isinstance(scans, Sequence) else _one_atlas(scans)
+    with _destination(output, format, scans if isinstance(scans, Sequence) else []) as write:
+        write(scans)
+
+
+@contextmanager
+def _destination(
+    output: str | Path | None, format: str | None, known: Sequence[Scan]
+) -> Iterator[Callable[[Iterable[Scan]], None]]:
+    """A function that writes scans there, once the place has been checked for those `known`."""
     inputs = {source for scan in known for source in scan.sources}
     if output is None or _is_standard_output(output):
         with writing(STANDARD_OUTPUT):
-            _to_standard_output(_each(scans))
+            yield lambda scans: _to_standard_output(_each(scans))
     elif is_folder(output):
         with staged(Path(output), output) as staging:
             names = [_file_name(scan, _format_for(scan, format)) for scan in known]
             refuse_replacing((Path(output) / name for name in names), inputs)
-            write_into(staging, scans, format)
+            yield lambda scans: write_into(staging, scans, format)
     elif not _has_format(Path(output)):
         with writing(output), open_stream(Path(output)) as stream:
-            pipe.write(_each(scans), stream)
+            yield lambda scans: pipe.write(_each(scans), stream)
     else:
         with atomic_file(Path(output), inputs) as (_, staging):
-            write_file(scans, len(known), Path(output), staging)
+            yield lambda scans: write_file(scans, len(known), Path(output), staging)
+
+
+def _one_atlas(scans: Iterable[Scan]) -> Iterator[Scan]:
+    """Refuse a run in the parcels of several atlases, as no command could read those together."""
+    before = None
+    for scan in scans:
+        run, atlas = (scan.subject, scan.run, scan.frames), atlas_of(scan)
+        if before and before[0] == run and atlas and before[1] not in (None, atlas):
+            example = option("output", f"{_ATLAS}.h5")
+            raise UsageError(f"each atlas needs an output of its own. Name them as in {example}.")
+        before = run, atlas
+        yield scan
+
+
+def _write_by_atlas(scans: Iterable[Scan], pattern: str, format: str | None) -> None:
+    """A run's atlases come together, so all scans are set aside before any output is written."""
+
+    def path_for(scan: Scan) -> str:
+        if not (atlas := atlas_of(scan)):
+            raise UsageError(f"{scan}: was made with no atlas, to stand for {_ATLAS} in {pattern}.")
+        return pattern.replace(_ATLAS, atlas)
+
+    known = grouped(scans, path_for) if isinstance(scans, Sequence) else {}
+    keep, waiting, writers = setting_aside(), defaultdict(list), {}
+    with together(), ExitStack() as stack:
+
+        def prepare(path: str) -> None:
+            if path not in writers:
+                writers[path] = stack.enter_context(_destination(path, format, known.get(path, [])))
+
+        for path in known:
+            prepare(path)
+        for scan in _each(scans):
+            prepare(path := path_for(scan))
+            waiting[path].append(keep(scan))
+        for path, own in waiting.items():
+            with writing(path):
+                writers[path](iter(own))
 
 
 def _each(scans: Iterable[Scan], staging: Staging | None = None) -> Iterator[Scan]:

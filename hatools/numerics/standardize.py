@@ -102,6 +102,12 @@ def centre(block: np.ndarray, floor: float = 0) -> np.ndarray:
         return _scale(block, np.vecdot(block, block), baseline, floor)
 
 
+def scale_of(block: np.ndarray) -> np.ndarray:
+    """What `centre` returns, for series that have no mean as they are."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        return _scale(block, np.vecdot(block, block), np.zeros(1), 0)
+
+
 def zscore(block: np.ndarray, floor: float = 0) -> np.ndarray:
     """Z-score each series in place (divisor: frames). Return which are live."""
     scale = centre(block, floor)

@@ -1,25 +1,23 @@
 """Taking a scan through maps that keep the columns."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial, reduce
-from math import ceil
 from typing import Any, Self
 
 import numpy as np
 
-from hatools.align.local.maps import form_of, stages_of, through
+from hatools.align.local.maps import Map, TiledMap, form_of, stages_of, through
+from hatools.align.local.strips import Strips, empty_pieces
 from hatools.align.stored import Mapped, StoredMap, has_data
+from hatools.core.blocks import BlockReceiver, InBlocks
 from hatools.core.scan import Scan
 from hatools.core.transform import Arrays, Transforms
 from hatools.notices import DEAD_COLUMNS, log, tally
-from hatools.numerics.standardize import cache_blocks, floor_of, zscore, zscored
+from hatools.numerics.standardize import cache_blocks, centre, floor_of, scale_of, zscore
 from hatools.runtime.parallel import chunks, for_each
 from hatools.space.layout import Grayordinates, Space, some_columns
 from hatools.space.matching import ABSENT, Mismatch, describe_absent, locate, locate_all
-
-# Runs are mapped in pieces this long, so that the inputs of a tile stay in cache.
-_PIECE_FRAMES = 240
 
 
 class ColumnMap(StoredMap):
@@ -37,7 +35,9 @@ class ColumnMap(StoredMap):
         if file.settings.select_features:
             scan, file = _cut(scan, file), _selected(file)
         columns = _match(file, scan.space)
-        return scan.space, partial(_map_scan, scan, columns, [self, *onward], standardize)
+        send = partial(_send, scan, columns, [self, *onward], standardize)
+        load = partial(_collected, send, scan.shape)
+        return scan.space, InBlocks(load, send) if standardize else load
 
     def matrix(self) -> Any:
         from scipy import sparse
@@ -98,51 +98,87 @@ def _report_uncovered(template: str, count: int) -> None:
     log.info("the transforms do not cover %d columns, which stay unaligned", count)
 
 
-def _map_scan(
-    scan: Scan, columns: np.ndarray, maps: Sequence[ColumnMap], standardize: bool
+def _collected(
+    send: Callable[[BlockReceiver, np.ndarray], None], shape: tuple[int, int]
 ) -> np.ndarray:
-    data, live, (kept_columns, kept) = _prepare(scan, columns, standardize)
-    tally(DEAD_COLUMNS, int((~live & (columns != ABSENT)).sum()), str(scan))
-    *earlier, last = (stage for each in maps for stage in each.parts)
-    for stage in earlier:
-        data = through(stage, data)
-        data[:, ~live] = 0
-    frames, width = scan.shape
-    result = np.empty((width, frames), np.float32)
-    result[kept_columns] = kept
+    result = np.empty(shape[::-1], np.float32)
 
-    def deliver(part: slice, pieces: np.ndarray) -> None:
-        block = pieces.swapaxes(0, 1).reshape(pieces.shape[1], -1)[:, :frames]
-        if standardize:
-            zscore(block)
-        rows = slice(None) if live[part].all() else live[part]
-        result[columns[part][rows]] = block[rows]
+    def store(columns: np.ndarray, block: np.ndarray, scale: np.ndarray) -> None:
+        block *= scale[:, None]
+        result[columns] = block
 
-    last.apply(data, deliver)
+    send(store, np.ones(len(result), bool))
     return result.T
 
 
-def _prepare(
-    scan: Scan, columns: np.ndarray, standardize: bool
-) -> tuple[np.ndarray, np.ndarray, tuple[np.ndarray, np.ndarray]]:
-    """What to map, as pieces x columns x frames; which columns are live; and those to keep as they are.
+def _send(
+    scan: Scan,
+    columns: np.ndarray,
+    maps: Sequence[ColumnMap],
+    standardize: bool,
+    receive: BlockReceiver,
+    wanted: np.ndarray,
+) -> None:
+    """Hand over the `wanted` columns of the mapped scan. Unless it is to `standardize`, scales are 1.
 
     A dead column lends nothing to its neighbours, and is kept like one that the fit left out.
     """
-    series = scan.load().T
-    frames = series.shape[1]
-    pieces = chunks(frames, ceil(frames / ceil(frames / _PIECE_FRAMES)))
-    data = np.empty((len(pieces), len(columns), pieces[0].stop), np.float32)
-    data[-1, :, pieces[-1].stop - pieces[-1].start :] = 0
-    live, floor = columns != ABSENT, floor_of(series)
+    series, present = scan.load().T, columns != ABSENT
+    frames, floor = series.shape[1], floor_of(series)
+    stages, used = _stages(maps, present & wanted[columns])
+    data, live = _prepare(scan, series, columns, used, standardize)
+    tally(DEAD_COLUMNS, int((used & present & ~live).sum()), str(scan))
+    others = np.setdiff1d(np.flatnonzero(wanted), columns[live], assume_unique=True)
+    kept = series[others]
+    del series
+    for stage in stages[:-1]:
+        data = through(stage, data)
+        data[:, ~live] = 0
+
+    def deliver(part: slice, pieces: np.ndarray) -> None:
+        block = pieces.swapaxes(0, 1).reshape(pieces.shape[1], -1)[:, :frames]
+        rows = slice(None) if live[part].all() else live[part]
+        if len(block := block[rows]):
+            # The inputs have no mean, so neither have the outputs.
+            scale = scale_of(block) if standardize else np.ones(len(block), np.float32)
+            receive(columns[part][rows], block, scale)
+
+    def keep(part: slice) -> None:
+        block = kept[part]
+        scale = centre(block, floor) if standardize else np.ones(len(block), np.float32)
+        receive(others[part], block, scale)
+
+    stages[-1].apply(data, deliver)
+    for_each(keep, cache_blocks(*kept.shape))
+
+
+def _stages(maps: Sequence[ColumnMap], wanted: np.ndarray) -> tuple[list[Map], np.ndarray]:
+    """The steps that make the `wanted` outputs, and a mask of the columns that they use."""
+    stages: list[Map] = []
+    for stage in reversed([stage for each in maps for stage in each.parts]):
+        if isinstance(stage, TiledMap):
+            stage = Strips.of(stage, wanted)
+        wanted = stage.used(len(wanted)) if isinstance(stage, Strips) else np.ones_like(wanted)
+        stages.insert(0, stage)
+    return stages, wanted
+
+
+def _prepare(
+    scan: Scan, series: np.ndarray, columns: np.ndarray, used: np.ndarray, standardize: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """What to map, as pieces x columns x frames, and which of the `used` columns are live."""
+    frames, floor = series.shape[1], floor_of(series)
+    data, live = empty_pieces(len(columns), frames), np.zeros(len(columns), bool)
+    pieces = chunks(frames, data.shape[2])
 
     def fill(part: slice) -> None:
         block = series[columns[part]]
-        live[part] &= zscore(block, floor) if standardize else has_data(block, scan, floor)
+        found = zscore(block, floor) if standardize else has_data(block, scan, floor)
+        live[part] = found & (columns[part] != ABSENT)
         block[~live[part]] = 0
-        for into, piece in zip(data, pieces, strict=True):
-            into[part, : piece.stop - piece.start] = block[:, piece]
+        for into, piece in zip(data[:, part], pieces, strict=True):
+            into[:, : piece.stop - piece.start] = block[:, piece]
+        into[:, piece.stop - piece.start :] = 0
 
-    for_each(fill, cache_blocks(len(columns), frames))
-    others = np.setdiff1d(np.arange(len(series)), columns[live], assume_unique=True)
-    return data, live, (others, zscored(series, others)[0] if standardize else series[others])
+    for_each(fill, [part for part in cache_blocks(len(columns), frames) if used[part].any()])
+    return data, live

@@ -58,6 +58,12 @@ def reloadable(scans: Iterable[Scan]) -> list[Scan]:
     return [replace(scan, load=spool.keep(scan.load())) for scan in scans]
 
 
+def setting_aside() -> Callable[[Scan], Scan]:
+    """A function that loads a scan now, and gives one that loads it again. Few are held in memory."""
+    spool = _Spool(_PARSED_BYTES)
+    return lambda scan: replace(scan, load=spool.keep(scan.load()))
+
+
 class Cached:
     """Gives `values` back when called. In another process, such as a Dask worker, `again` does."""
 

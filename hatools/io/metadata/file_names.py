@@ -1,6 +1,7 @@
 """What a scan's file is called in an output folder: `SUBJECT_RUN`, or as BIDS derivatives are."""
 
 import re
+from pathlib import PurePath
 
 from hatools.core.distinct import host_of
 from hatools.core.scan import Scan
@@ -41,6 +42,18 @@ def stem_for(scan: Scan, side: str = "") -> str:
         return stem
     session = re.match(r"ses-[^\W_]+", scan.run)
     return "/".join([scan.subject, *([session[0]] if session else []), "func", stem])
+
+
+def atlas_stem(atlas: str) -> str:
+    """What stands for `{atlas}` in an output's path: the name, without a file's folder and ending."""
+    return split_suffix(PurePath(atlas).name)[0]
+
+
+def atlas_of(scan: Scan) -> str | None:
+    """The stem of the atlas that gave the scan's parcels or targets, if it was one of our commands."""
+    steps = scan.steps("ha-connectome") if scan.targets else scan.steps("ha-parcellate")
+    name = steps[-1].get("targets" if scan.targets else "atlas", "glasser") if steps else None
+    return name and atlas_stem(name)
 
 
 def _label(atlas: str) -> str:
