@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import cycle
 from typing import TYPE_CHECKING, Any
 
-from hatools.api.applying import apply
+from hatools.api.applying import FITS, apply
 from hatools.api.calls import Call, Name, Scans, command, refuse_idle, this_call
 from hatools.api.inputs import filtered
 from hatools.api.values import READING, Atlas, Number, OneOf, Several
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from hatools.core.transform import Transforms
 
 _AVERAGING = {
-    "transform": apply.command.legal["transforms"],  # type: ignore[attr-defined]
+    "transform": FITS,
     "atlas": Several(Atlas()),
     "min_coverage": Number(0, 1),
 }
@@ -32,7 +32,7 @@ def parcellate(
     structures: str = "all",
     atlas_labels: Name | None = None,
     *,
-    transform: Transforms | Name | None = None,
+    transform: Transforms | Name | Sequence[Transforms | Name] | None = None,
     **options: Any,
 ) -> Iterator[Scan]:
     """Average series or maps within each parcel, as `ha-parcellate` does.
@@ -50,7 +50,7 @@ def parcellate(
     structures : {"all", "cortex"}
     atlas_labels : path, optional
         A table or lookup that names the atlas's keys.
-    transform : Transforms or path, optional
+    transform : Transforms or path, or a list of them, optional
         Align the scans first. It is what `apply` takes as `transforms`.
     **options
         Those of `read`.
@@ -84,7 +84,7 @@ def connectomes(
     kind: str = "correlation",
     fisher_z: bool = False,
     *,
-    transform: Transforms | Name | None = None,
+    transform: Transforms | Name | Sequence[Transforms | Name] | None = None,
     atlas: Name | Sequence[Name] = (),
     atlas_labels: Name | None = None,
     zscore: bool = False,
@@ -104,7 +104,7 @@ def connectomes(
         None is shrunk.
     fisher_z : bool
         Store atanh(r). The statistics do this themselves, and only once.
-    transform : Transforms or path, optional
+    transform : Transforms or path, or a list of them, optional
         Align the scans first. It is what `apply` takes as `transforms`.
     atlas, atlas_labels, zscore : optional
         Take parcels' means first, as `parcellate` does.

@@ -167,7 +167,8 @@ ATLAS_LABELS = Option(
     "[default: the atlas's own, or a BIDS *_dseg.tsv beside it]",
 )
 TRANSFORM = Option(
-    "--transform XFM", "Align first, as ha-apply XFM does: a file from ha-fit, or a folder of them."
+    "--transform XFM",
+    "Align first, as ha-apply does, by a file from ha-fit or a folder of them; repeatable.",
 )
 NEIGHBOURHOOD = [
     Option(

@@ -10,6 +10,8 @@ from hatools.runtime.parallel import chunks, for_each
 
 # About half of a core's L2 cache, so that several sweeps cost one trip to memory.
 _BLOCK_VALUES = 120_000
+# Frames enough for a series to be worth a loop of its own.
+_LONG_SERIES = 512
 # Living tissue varies within a factor of a few hundred. This is a hundred times float32's rounding.
 _FAINTEST = 1e-5
 # Enough for the order of magnitude of a typical spread, which is all that the floor needs.
@@ -35,6 +37,16 @@ def floor_of(series: np.ndarray) -> float:
     return _FAINTEST * float(spreads[int(0.95 * (len(spreads) - 1))]) if len(spreads) else 0.0
 
 
+def each_series(operation: np.ufunc, block: np.ndarray, values: np.ndarray) -> None:
+    """Combine each series with its own value, in place."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        # NumPy would copy the values along the series, to fill a longer buffer, which takes as
+        # long again. Leaving `errstate` restores the size.
+        if block.shape[1] >= _LONG_SERIES and block.strides[1] == block.itemsize:
+            np.setbufsize(_LONG_SERIES)
+        operation(block, values[:, None], out=block)
+
+
 def shift(block: np.ndarray) -> np.ndarray:
     """Subtract each series' middle frame in place, and return those values.
 
@@ -42,8 +54,7 @@ def shift(block: np.ndarray) -> np.ndarray:
     constant series exactly zero.
     """
     baseline = block[:, block.shape[1] // 2].copy()
-    with np.errstate(invalid="ignore", over="ignore"):
-        block -= baseline[:, None]
+    each_series(np.subtract, block, baseline)
     return baseline
 
 
@@ -98,7 +109,7 @@ def centre(block: np.ndarray, floor: float = 0) -> np.ndarray:
     """
     baseline = shift(block)
     with np.errstate(invalid="ignore", over="ignore"):
-        block -= _means(block)[:, None]
+        each_series(np.subtract, block, _means(block))
         return _scale(block, np.vecdot(block, block), baseline, floor)
 
 
@@ -111,7 +122,7 @@ def scale_of(block: np.ndarray) -> np.ndarray:
 def zscore(block: np.ndarray, floor: float = 0) -> np.ndarray:
     """Z-score each series in place (divisor: frames). Return which are live."""
     scale = centre(block, floor)
-    block *= scale[:, None]
+    each_series(np.multiply, block, scale)
     return scale > 0
 
 

@@ -14,7 +14,14 @@ from hatools.core.blocks import BlockReceiver, InBlocks
 from hatools.core.scan import Scan
 from hatools.core.transform import Arrays, Transforms
 from hatools.notices import DEAD_COLUMNS, log, tally
-from hatools.numerics.standardize import cache_blocks, centre, floor_of, scale_of, zscore
+from hatools.numerics.standardize import (
+    cache_blocks,
+    centre,
+    each_series,
+    floor_of,
+    scale_of,
+    zscore,
+)
 from hatools.runtime.parallel import chunks, for_each
 from hatools.space.layout import Grayordinates, Space, some_columns
 from hatools.space.matching import ABSENT, Mismatch, describe_absent, locate, locate_all
@@ -104,7 +111,7 @@ def _collected(
     result = np.empty(shape[::-1], np.float32)
 
     def store(columns: np.ndarray, block: np.ndarray, scale: np.ndarray) -> None:
-        block *= scale[:, None]
+        each_series(np.multiply, block, scale)
         result[columns] = block
 
     send(store, np.ones(len(result), bool))
