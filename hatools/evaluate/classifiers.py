@@ -12,6 +12,8 @@ from hatools.runtime.resources import require_memory
 _NU, _ROUNDS = 0.5, 50
 # Where a stump may cut a column. More cuts would cost time and memory in proportion.
 _QUANTILES = np.arange(1, 8) / 8
+# Up to here the terms' products with each other take under 40 MB.
+_MOST_TERMS_SQUARED = 3000
 
 
 class Classified(NamedTuple):
@@ -147,10 +149,15 @@ class AdaBoost(Classifier):
         require_memory(12 * len(_QUANTILES) * values.size, job, remedy)
         self.columns = np.ascontiguousarray(values.T)
 
+    def _above(self, train: np.ndarray, test: np.ndarray) -> list[np.ndarray]:
+        """For each of the two, columns x cuts x samples: whether the sample reaches the cut."""
+        both = [self.columns.take(samples, axis=1) for samples in (train, test)]
+        cuts = np.sort(both[0], axis=1)[:, (_QUANTILES * len(train)).astype(int), None]
+        return [own[:, None] >= cuts for own in both]
+
     def evidence(self, train: np.ndarray, positive: np.ndarray, test: np.ndarray) -> np.ndarray:
-        fitted, tested = (self.columns.take(samples, axis=1) for samples in (train, test))
-        cuts = np.sort(fitted, axis=1)[:, (_QUANTILES * len(train)).astype(int)]
-        stumps, weights = _stumps(fitted, cuts), _balanced(positive)
+        stumps, tested = map(_stumps, self._above(train, test))
+        weights = _balanced(positive)
         problems = np.arange(len(positive))
         alphas = np.zeros((len(positive), len(stumps)), np.float32)
         for _ in range(_ROUNDS):
@@ -165,13 +172,50 @@ class AdaBoost(Classifier):
             change *= margin[:, None]
             weights -= change
             weights /= (1 - margin * margins[problems, best])[:, None]
-        return alphas @ _stumps(tested, cuts)
+        return alphas @ tested
 
 
-def _stumps(columns: np.ndarray, cuts: np.ndarray) -> np.ndarray:
+class LeastSquaresBoost(AdaBoost):
+    """Fifty terms, each fitted to what those before it left of the labels: L2 boosting.
+
+    No sample is weighted anew, so a round needs only the terms' products with each other. Those do
+    not depend on the labels, and serve every problem.
+    """
+
+    def evidence(self, train: np.ndarray, positive: np.ndarray, test: np.ndarray) -> np.ndarray:
+        terms, tested = map(_levels_and_spreads, self._above(train, test))
+        # The sums are of small whole numbers and so exact, which leaves a constant term at zero.
+        means = terms @ np.ones(len(train), np.float32) / len(train)
+        terms -= means[:, None]
+        lengths = np.sqrt(np.vecdot(terms, terms))
+        scales = np.divide(1, lengths, out=np.zeros_like(lengths), where=lengths > 0)
+        terms *= scales[:, None]
+        products = terms @ terms.T if len(terms) <= _MOST_TERMS_SQUARED else None
+        first = _balanced(positive) @ terms.T
+        margins, alphas, problems = first.copy(), np.zeros_like(first), np.arange(len(first))
+        for _ in range(_ROUNDS):
+            best = np.abs(margins).argmax(axis=1)
+            step = margins[problems, best]
+            alphas[problems, best] += step
+            change = terms[best] @ terms.T if products is None else products.take(best, axis=0)
+            change *= step[:, None]
+            margins -= change
+        # Halfway between the two classes' mean fits, so that they count equally.
+        middle = np.vecdot(alphas, first) * (1 - 2 * positive.mean(axis=1, dtype=np.float32))
+        alphas *= scales
+        return alphas @ tested - (alphas @ means + middle)[:, None]
+
+
+def _levels_and_spreads(above: np.ndarray) -> np.ndarray:
+    """Terms x samples: each column's octile about the median, and then the sizes of those."""
+    levels = 2 * above.view(np.int8).sum(axis=1, dtype=np.int8) - len(_QUANTILES)
+    return np.concatenate([levels, np.abs(levels)], dtype=np.float32)
+
+
+def _stumps(above: np.ndarray) -> np.ndarray:
     """Stumps x samples, each 1 or -1. The last always says yes."""
-    above = (columns[:, None, :] >= cuts[:, :, None]).reshape(-1, columns.shape[1])
-    result = np.ones((len(above) + 1, columns.shape[1]), np.float32)
+    above = above.reshape(-1, above.shape[-1])
+    result = np.ones((len(above) + 1, above.shape[1]), np.float32)
     np.multiply(above, np.float32(2), out=result[:-1])
     result[:-1] -= 1
     return result

@@ -12,7 +12,7 @@ import numpy as np
 
 from hatools.core.traits import Behavior, Row, Trait
 from hatools.errors import HatoolsError
-from hatools.evaluate.classifiers import CLASSIFIERS, Classifier
+from hatools.evaluate.classifiers import CLASSIFIERS, Classifier, LeastSquaresBoost
 from hatools.evaluate.decode import confusion
 from hatools.evaluate.design import template_membership
 from hatools.evaluate.patterns import Patterns
@@ -26,6 +26,8 @@ from hatools.runtime.parallel import chunks, in_order
 _BATCH_LABELS = 400_000
 # A numeric subgroup with more values than this is split in thirds, to keep some subjects in each.
 _MOST_LEVELS = 6
+# What ranks the regions in place of a classifier whose permutations could share no work.
+_SEARCHES_FOR: dict[str, type[Classifier]] = {"adaboost": LeastSquaresBoost}
 
 
 @dataclass(frozen=True)
@@ -145,11 +147,13 @@ def diagnose(
     candidates = [
         _Candidate(r, baseline) for r in range(len(regions)) for baseline in settings.baselines
     ]
-    voter = _Voter(patterns, subjects, list(regions.values()), settings.classifier)
+    voter = _Voter(patterns, subjects, list(regions.values()))
+    kind = CLASSIFIERS[settings.classifier]
+    searcher = _SEARCHES_FOR.get(settings.classifier, kind)
 
     def inner_scores(candidate: _Candidate) -> np.ndarray:
         """Folds x problems. One fit without two folds serves each as the other's inner fold."""
-        classifier, scores = voter.classifier(candidate), np.zeros((folds, len(labels)))
+        classifier, scores = searcher(voter.values(candidate)), np.zeros((folds, len(labels)))
         for pair in combinations(range(folds), 2):
             held = np.isin(fold_of, pair)
             votes = voter.votes(classifier, labels, held)
@@ -167,7 +171,7 @@ def diagnose(
     votes = np.empty(labels.shape)
 
     def outer_votes(number: int) -> None:
-        classifier = voter.classifier(candidates[number])
+        classifier = kind(voter.values(candidates[number]))
         for fold in np.flatnonzero((best == number).any(axis=1)):
             problems, held = best[fold] == number, fold_of == fold
             votes[np.ix_(problems, held)] = voter.votes(classifier, labels[problems], held)
@@ -207,23 +211,20 @@ class _Voter:
     """Trains a classifier on some subjects' frames in a region, and lets the others' frames vote."""
 
     def __init__(
-        self,
-        patterns: Patterns,
-        subjects: np.ndarray,
-        regions: Sequence[np.ndarray],
-        classifier: str,
+        self, patterns: Patterns, subjects: np.ndarray, regions: Sequence[np.ndarray]
     ) -> None:
-        self.patterns, self.regions, self.kind = patterns, regions, CLASSIFIERS[classifier]
+        self.patterns, self.regions = patterns, regions
         self.samples = np.flatnonzero(np.isin(patterns.owners, subjects))
         self.owners = subjects.searchsorted(patterns.owners[self.samples])
 
-    def classifier(self, candidate: _Candidate) -> Classifier:
+    def values(self, candidate: _Candidate) -> np.ndarray:
+        """Samples x the region's columns."""
         values = self.patterns.values[np.ix_(self.samples, self.regions[candidate.region])]
         if candidate.baseline == "remove":
             runs = self.patterns.runs[self.samples]
             for own in np.split(values, np.flatnonzero(np.diff(runs)) + 1):
                 own -= own.mean(axis=0, dtype=float)
-        return self.kind(values)
+        return values
 
     def votes(self, classifier: Classifier, labels: np.ndarray, held: np.ndarray) -> np.ndarray:
         """Problems x held-out subjects: the share of their frames that say yes."""
