@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -12,6 +12,8 @@ _SMALL = 5_000_000
 _LARGEST_DECOMPOSED_WHOLE = 1500
 # Up to here a matrix of rows x rows takes under 100 MB, and is quicker than iterating without it.
 _MOST_ROWS_SQUARED = 3000
+# Larger triangles are inverted by halves, which is mostly matrix products.
+_LARGEST_INVERTED_WHOLE = 48
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +28,8 @@ class RegionData:
     classes: int = 0
     site: str = ""
     points: np.ndarray | None = None
+    reduction: np.ndarray | None = None
+    """What `reduced` gives for the values, if that is known."""
 
     @classmethod
     def of(cls, values: np.ndarray) -> RegionData:
@@ -35,7 +39,7 @@ class RegionData:
         """Some rows, about their own mean."""
         values = self.values[rows]
         labels = None if self.labels is None else self.labels[rows]
-        return replace(self, values=values - values.mean(axis=0), labels=labels)
+        return replace(self, values=values - values.mean(axis=0), labels=labels, reduction=None)
 
     @cached_property
     def power(self) -> float:
@@ -45,10 +49,20 @@ class RegionData:
     def wide(self) -> bool:
         return self.values.shape[1] >= len(self.values)
 
+    @property
+    def _narrowest(self) -> np.ndarray:
+        """Rows with the same inner products. Small data have them more exactly than a reduction."""
+        as_they_are = self.reduction is None or self.values.size <= _SMALL
+        return self.values if as_they_are else np.asarray(self.reduction)
+
+    def row_products_times(self, matrix: np.ndarray) -> np.ndarray:
+        """`values @ values.T @ matrix`, in float32."""
+        return self._narrowest @ (self._narrowest.T @ matrix.astype(np.float32))
+
     @cached_property
     def products(self) -> np.ndarray:
         """The inner products of the rows or of the columns, whichever are fewer."""
-        return gram(self.values if self.wide else self.values.T)
+        return gram(self._narrowest if self.wide else self.values.T)
 
     @cached_property
     def spectrum(self) -> tuple[np.ndarray, np.ndarray]:
@@ -89,14 +103,16 @@ class RegionData:
 
     def hat(self, penalty: float | None) -> np.ndarray:
         """`smoother @ smoother.T`, without the cost of the spectrum."""
+        inverse_root = _lower_inverse(np.linalg.cholesky(self._penalised(penalty)))
         if self.wide:
-            inverse = np.linalg.inv(self._penalised(penalty))
-            return np.eye(len(inverse)) - self.scaled(penalty) * inverse
-        root = self.values @ np.linalg.inv(np.linalg.cholesky(self._penalised(penalty))).T
+            hat = inverse_root.T @ inverse_root
+            hat *= -self.scaled(penalty)
+            return _plus_identity(hat, 1)
+        root = self.values @ inverse_root.T
         return root @ root.T
 
     def _penalised(self, penalty: float | None) -> np.ndarray:
-        return self.products + self.scaled(penalty) * np.eye(len(self.products))
+        return _plus_identity(self.products.copy(), self.scaled(penalty))
 
     def whitened_rotation(self, target: np.ndarray, penalty: float | None) -> np.ndarray:
         """The best weights `R` with `R'AR = I`, where `A = I + X'X / penalty`."""
@@ -116,6 +132,22 @@ class RegionData:
     def _like(self, matrix: np.ndarray) -> np.ndarray:
         """A float64 factor would have NumPy copy large data to float64."""
         return matrix if self.values.size <= _SMALL else matrix.astype(np.float32)
+
+
+def _plus_identity(matrix: np.ndarray, multiple: float) -> np.ndarray:
+    matrix[np.diag_indices_from(matrix)] += multiple
+    return matrix
+
+
+def _lower_inverse(lower: np.ndarray) -> np.ndarray:
+    """The inverse of a lower triangle. NumPy has only the general one, at eight times the work."""
+    if len(lower) <= _LARGEST_INVERTED_WHOLE:
+        return np.linalg.inv(lower)
+    half, inverse = len(lower) // 2, np.zeros_like(lower)
+    inverse[:half, :half] = first = _lower_inverse(lower[:half, :half])
+    inverse[half:, half:] = last = _lower_inverse(lower[half:, half:])
+    inverse[half:, :half] = -last @ (lower[half:, :half] @ first)
+    return inverse
 
 
 def gram(values: np.ndarray) -> np.ndarray:
@@ -189,6 +221,25 @@ def leading_of_mean(
         (size, size), lambda v: mean_of(r @ (v.astype(np.float32) @ r) for r in roots), dtype=float
     )
     return _in_order(*eigsh(mean, count, which="LA", v0=np.cos(np.arange(size)), tol=1e-6))
+
+
+class Leading:
+    """`leading_of_mean`, kept for validation, which asks for one count after another."""
+
+    def __init__(
+        self,
+        subjects: Sequence[RegionData],
+        square: Callable[[RegionData], np.ndarray],
+        root: Callable[[RegionData], np.ndarray],
+        spare: int,
+    ) -> None:
+        self.solve = partial(leading_of_mean, subjects, square, root, spare=spare)
+        self.values, self.vectors = np.zeros(0), np.zeros((0, 0))
+
+    def first(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+        if len(self.values) < count:
+            self.values, self.vectors = self.solve(count)
+        return self.values[:count], self.vectors[:, :count]
 
 
 def _in_order(values: np.ndarray, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

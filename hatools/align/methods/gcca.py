@@ -7,7 +7,7 @@ import numpy as np
 
 from hatools.align.methods.base import Components
 from hatools.core.transform import Arrays, FitSettings
-from hatools.numerics.algebra import RegionData, leading_of_mean
+from hatools.numerics.algebra import Leading, RegionData
 
 RIDGE_PENALTIES = (0.001, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 100)
 
@@ -19,19 +19,16 @@ class GeneralisedCca(Components):
 
     def __init__(self, subjects: Sequence[RegionData], device: str = "cpu") -> None:
         super().__init__(subjects, device)
-        self.solved: dict[float | None, tuple[np.ndarray, np.ndarray]] = {}
+        self.solved: dict[float | None, Leading] = {}
 
     def canonical(self, penalty: float | None, count: int) -> tuple[np.ndarray, np.ndarray]:
         """The share of each response that subjects explain, and those responses, orthonormal."""
-        if penalty not in self.solved or len(self.solved[penalty][0]) < count:
-            # Validation will ask for other counts, and more vectors cost little more.
+        if penalty not in self.solved:
             hat, root = (
                 partial(part, penalty=penalty) for part in (RegionData.hat, RegionData.smoother)
             )
-            spare = max(self.components)
-            self.solved[penalty] = leading_of_mean(self.subjects, hat, root, count, spare)
-        explained, responses = self.solved[penalty]
-        return explained[:count], responses[:, :count]
+            self.solved[penalty] = Leading(self.subjects, hat, root, max(self.components))
+        return self.solved[penalty].first(count)
 
     def build(self, settings: FitSettings) -> Arrays:
         explained, responses = self.canonical(settings.penalty, settings.components or 1)

@@ -93,12 +93,15 @@ class _RegionFit(SentToWorkers):
 
         def read(region: int) -> RegionData:
             part = slice(*prepared["bounds"][region : region + 2])
-            if reduce and f"reduced-{region}" in prepared:
-                return self.as_rows(prepared[f"reduced-{region}"], part.stop - part.start, member)
+            reduction = prepared.get(f"reduced-{region}")
+            if reduce and reduction is not None:
+                return self.as_rows(reduction, part.stop - part.start, member)
             own = values[prepared["chosen"][part] if "chosen" in prepared else part].T
             points = self.plan.points
             points = None if points is None else points[prepared["columns"][part]]
-            return replace(self.as_rows(own, own.shape[1], member), points=points)
+            return replace(
+                self.as_rows(own, own.shape[1], member), points=points, reduction=reduction
+            )
 
         return read
 
