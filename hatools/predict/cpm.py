@@ -48,16 +48,20 @@ class Cpm(Model):
 
         freedom = max(len(split.train) - split.rank - 1, 1)
         t, dtype = float(stdtrit(freedom, 1 - _THRESHOLD / 2)), self.values.dtype
-        unit = (targets / np.maximum(np.linalg.norm(targets, axis=0), 1e-300)).astype(dtype)
-        to_coefficients, design = split.to_coefficients.astype(dtype), split.design.astype(dtype)
+        unit = targets / np.maximum(np.linalg.norm(targets, axis=0), 1e-300)
+        unit, to_coefficients, to_least = (
+            split.padded(own).astype(dtype)
+            for own in (unit, split.to_coefficients.T, t**2 / (t**2 + freedom))
+        )
+        design = split.design.astype(dtype)
 
         def select(edges: slice) -> _Selection:
             means, features = filled(self.values[:, edges], split)
-            fills = to_coefficients @ features[split.train]
-            features -= np.dot(design, fills)
-            training = features[split.train]
-            least = np.sqrt(np.einsum("se,se->e", training, training) * t**2 / (t**2 + freedom))
-            products = training.T @ unit
+            fills = np.zeros((1, len(means)), dtype)
+            if design.shape[1] > 1:
+                fills = to_coefficients.T @ features
+                features -= design @ fills
+            products, least = features.T @ unit, np.sqrt(to_least @ np.square(features))
             masks = np.array([sign * products > least[:, None] for sign in (1, -1)], dtype)
             return _Selection(means, fills, masks, features @ masks)
 

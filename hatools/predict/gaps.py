@@ -19,10 +19,16 @@ def filled(values: np.ndarray, split: Split) -> tuple[np.ndarray, np.ndarray]:
 
     The plain mean would set a subject with a gap apart from the others of their site or age.
     """
+    weights = np.ones((2, len(values)), values.dtype)
+    weights[0] = split.padded(1 / len(split.train))
+    with np.errstate(invalid="ignore"):
+        means, totals = weights @ values
+    if np.isfinite(totals).all():
+        return means, values - means
     means = mean_of_present(values[split.train])
     centred = centred_on(values, means)
     if split.design.shape[1] > 1:
-        gappy = np.flatnonzero(~np.isfinite(values.sum(axis=0)))
+        gappy = np.flatnonzero(~np.isfinite(totals))
         block, gaps = centred[:, gappy], ~np.isfinite(values[:, gappy])
         for _ in range(_ROUNDS if len(gappy) else 0):
             np.copyto(block, split.explained(block[split.train]), where=gaps)

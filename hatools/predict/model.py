@@ -72,6 +72,12 @@ class Split:
         """The degrees of freedom that the design takes from the training subjects."""
         return round(np.trace(self.to_coefficients @ self.design[self.train]))
 
+    def padded(self, training_values: np.ndarray | float) -> np.ndarray:
+        """A row for every subject, of zeros outside training. As a factor, it saves copying rows."""
+        rows = np.zeros((len(self.design), *np.shape(training_values)[1:]))
+        rows[self.train] = training_values
+        return rows
+
     def explained(self, training_values: np.ndarray) -> np.ndarray:
         """What the design, fitted to the training subjects' values, predicts for everyone."""
         return self.design @ (self.to_coefficients @ training_values)
