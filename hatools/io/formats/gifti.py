@@ -1,10 +1,15 @@
 """GIFTI: one hemisphere's data or surface a file."""
 
+import gzip
 import re
+import zlib
+from binascii import a2b_base64
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from xml.parsers.expat import ExpatError
 
 import numpy as np
 
@@ -19,6 +24,7 @@ from hatools.io.formats.nifti import nibabel_errors
 from hatools.io.metadata.naming import has_side_before_ending, split_hemisphere, split_suffix
 from hatools.io.metadata.sidecar import Entry
 from hatools.notices import log
+from hatools.runtime.parallel import for_each
 from hatools.space.layout import Grayordinates, Structure
 from hatools.space.mesh import EITHER_SIDE, Mesh, Meshes, gifti_metadata, gifti_structure
 from hatools.space.templates import with_template
@@ -26,6 +32,7 @@ from hatools.space.templates import with_template
 _PRIMARY = "AnatomicalStructurePrimary"
 _SIDES = {"CORTEX_LEFT": "L", "CORTEX_RIGHT": "R"}
 _MAP_SUFFIXES = (".shape.gii", ".label.gii")
+_OPENS_DATA, _CLOSES_DATA = b"<Data>", b"</Data>"
 _FREESURFER_SURFACE = b"\xff\xff\xfe"
 # The standard meshes, as BIDS, FreeSurfer and HCP name them in a file's name.
 _MESH_SIZES = {
@@ -50,15 +57,73 @@ def side_in_name(path: Path) -> str:
     return EITHER_SIDE if not side else "CORTEX_LEFT" if side == "L" else "CORTEX_RIGHT"
 
 
-def _open(path: Path) -> tuple[Any, str]:
-    """The image and its structure, which comes from its metadata, else from its name."""
+def _open(path: Path, values: bool = True) -> tuple[Any, str]:
+    """The image and its structure, which comes from its metadata, else from its name.
+
+    Without `values`, the frames after the first may be left as zeros.
+    """
     from nibabel.gifti import GiftiImage
 
     with nibabel_errors():
-        image = GiftiImage.from_filename(path)
+        image = _from_base64(path, values) or GiftiImage.from_filename(path)
     if not image.darrays:
         raise HatoolsError(f"{path}: holds no arrays.")
     return image, gifti_structure(image) or side_in_name(path)
+
+
+def _from_base64(path: Path, values: bool) -> Any:
+    """The image, if its arrays are plain Base64 as nearly all are; else `None`.
+
+    They are kept from the XML parser, which takes longer over them than decoding does.
+    """
+    from nibabel.gifti import GiftiImage
+    from nibabel.gifti.util import gifti_encoding_codes
+
+    content = path.read_bytes()
+    markup, texts = _split(gzip.decompress(content) if path.suffix.lower() == ".gz" else content)
+    arrays = []
+    with suppress(ExpatError):
+        arrays = (image := GiftiImage.from_bytes(markup)).darrays
+    encodings = [gifti_encoding_codes.label[array.encoding] for array in arrays]
+    if not arrays or len(arrays) != len(texts) or set(encodings) - {"B64BIN", "B64GZ"}:
+        return None
+    first, lists = arrays[0], image.get_arrays_from_intent("node index")
+
+    def decode(number: int) -> None:
+        array = arrays[number]
+        if values or array is first or array in lists or array.dims != first.dims:
+            data = a2b_base64(texts[number])
+            array.data = _array(
+                array, zlib.decompress(data) if encodings[number] == "B64GZ" else data
+            )
+        else:
+            array.data = np.broadcast_to(np.float32(0), array.dims)
+
+    for_each(decode, range(len(arrays)))
+    return image
+
+
+def _split(content: bytes) -> tuple[bytes, list[memoryview]]:
+    """The XML without those Data elements that are plain text, and their texts."""
+    markup, texts, done = [], [], 0
+    while (opening := content.find(_OPENS_DATA, done)) >= 0:
+        end = content.find(b"<", start := opening + len(_OPENS_DATA))
+        if not content.startswith(_CLOSES_DATA, end) or content.find(b"&", start, end) >= 0:
+            break
+        markup.append(content[done:opening])
+        texts.append(memoryview(content)[start:end])
+        done = end + len(_CLOSES_DATA)
+    return b"".join([*markup, content[done:]]), texts
+
+
+def _array(described: Any, data: bytes) -> np.ndarray:
+    """The bytes, as the type and shape that a nibabel data array gives."""
+    from nibabel.gifti.util import array_index_order_codes, gifti_endian_codes
+    from nibabel.nifti1 import data_type_codes
+
+    dtype = data_type_codes.dtype[described.datatype]
+    flat = np.frombuffer(data, dtype.newbyteorder(gifti_endian_codes.byteorder[described.endian]))
+    return flat.reshape(described.dims, order=array_index_order_codes.npcode[described.ind_ord])
 
 
 def read_surfaces(paths: Sequence[Path]) -> Meshes:
@@ -109,10 +174,12 @@ def _data_arrays(image: Any) -> list[Any]:
     return [array for array in image.darrays if not any(array is other for other in lists)]
 
 
-def _values(image: Any) -> np.ndarray:
-    """Rows x frames."""
-    arrays = [array.data.reshape(len(array.data), -1) for array in _data_arrays(image)]
-    return np.concatenate(arrays, axis=1, dtype=np.float32)
+def _frames(image: Any) -> list[np.ndarray]:
+    """Each data array, as frames x rows."""
+    frames = [array.data.reshape(len(array.data), -1).T for array in _data_arrays(image)]
+    if len({own.shape[1] for own in frames}) > 1:
+        raise ValueError("its arrays differ in length")
+    return frames
 
 
 def _structure(path: Path, image: Any, name: str, rows: int) -> Structure:
@@ -149,7 +216,7 @@ def vertices_with_data(own: Structure, sidecar: Entry | None) -> tuple[Grayordin
 
 
 def read(path: Path, hints: Hints) -> Scan:
-    return scan_of(lambda: _open(path), path, hints.sidecar, hints.rows)
+    return scan_of(lambda: _open(path), path, hints.sidecar, hints.rows, _open(path, values=False))
 
 
 def scan_of(
@@ -157,19 +224,22 @@ def scan_of(
     path: Path,
     sidecar: Entry | None = None,
     rows: str | None = None,
+    header: tuple[Any, str] | None = None,
 ) -> Scan:
-    """`opened` gives a nibabel image and its structure, now and again for each load."""
-    image, name = opened()
+    """`opened` gives a nibabel image and its structure for each load, and for want of a `header`."""
+    image, name = header or opened()
     if any(map(image.get_arrays_from_intent, ("pointset", "triangle"))):
         raise HatoolsError(f"{path}: is a surface; expected data. Give it as {option('surfaces')}.")
     if not (arrays := _data_arrays(image)):
         raise HatoolsError(f"{path}: holds a list of vertices, and no values.")
-    size, frames = _values(image).shape
+    parts = _frames(image)
+    size, frames = parts[0].shape[1], sum(map(len, parts))
     own, labelled = _structure(path, image, name, size), bool(image.get_arrays_from_intent("label"))
     space, order = vertices_with_data(own, sidecar)
 
     def load() -> np.ndarray:
-        return _values(opened()[0])[order].T
+        values = np.concatenate([own[:, order] for own in _frames(opened()[0])], dtype=np.float32)
+        return np.asfortranarray(values)
 
     scan = Scan("", "", space, Frames.whole(frames), load, format="gifti")
     names = tuple(array.meta.get("Name", "") for array in arrays) if len(arrays) == frames else ()
