@@ -3,6 +3,8 @@
 Smoothing raises the correlation and not the matching, so the two always come together.
 """
 
+import shutil
+import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -32,6 +34,7 @@ from hatools.numerics.segments import matching_rate
 from hatools.numerics.standardize import cache_blocks, zscore, zscored
 from hatools.runtime.parallel import chunks, for_each
 from hatools.runtime.resources import require_memory
+from hatools.runtime.spill import Spill
 from hatools.space.geometry import compact_groups, rough_positions
 from hatools.space.layout import Space
 from hatools.space.matching import locate_all, matching
@@ -43,6 +46,8 @@ _FEWEST_FRAMES = 3
 _WINDOW = 6
 # A profile is matched among this many neighbours: about the reach of a searchlight's transform.
 _PATCH_COLUMNS = 100
+# Room in the temporary folder for profiles, of some 45 cortices. Any more are made twice.
+_KEPT_BYTES = 4_000_000_000
 
 Matcher = Callable[[np.ndarray, np.ndarray], tuple[float, float]]
 """From a subject's features and the others' mean to the matching rate and its chance level."""
@@ -277,7 +282,24 @@ def _profiles(scans: Sequence[Scan], space: Space) -> Agreement:
         for_each(confine, range(len(patches)))
         return Features(values, live)
 
-    return _score(scans, space, features, partial(_match_columns, patches=patches))
+    return _score(scans, space, _remembered(features), partial(_match_columns, patches=patches))
+
+
+def _remembered(features: Callable[[Scan], Features]) -> Callable[[Scan], Features]:
+    """The function, with its results kept while there is room. Callers may change what they get."""
+    spill, room = Spill(), min(_KEPT_BYTES, shutil.disk_usage(tempfile.gettempdir()).free // 2)
+    kept: dict[Scan, tuple[Callable[[], np.ndarray], np.ndarray]] = {}
+
+    def remembered(scan: Scan) -> Features:
+        if scan not in kept:
+            found = features(scan)
+            if (len(kept) + 1) * found.values.nbytes > room:
+                return found
+            kept[scan] = spill.keep(found.values), found.live
+        values, live = kept[scan]
+        return Features(np.array(values()), live)
+
+    return remembered
 
 
 def _score(
