@@ -128,6 +128,8 @@ class Model:
     """Whether the model needs only the mean of each subject's runs."""
     permutes_quickly = False
     """Whether the permutations share most of a fit's work, and so are done by default."""
+    folds_side_by_side = False
+    """Whether each thread should take a fold of its own, rather than a share of each fit."""
 
     def __init__(self, connectomes: Connectomes, training: Training, seed: int, fits: int) -> None:
         """`fits` is how many times the model will be fitted, for an estimate of the time."""

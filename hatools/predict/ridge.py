@@ -28,6 +28,10 @@ class KernelRidge(Model):
 
     def __init__(self, gram: np.ndarray, gappy: np.ndarray | None = None) -> None:
         self.gram, self.gappy = gram, gappy
+        # A small decomposition gains little from a second thread, and copies of it take no room.
+        self.folds_side_by_side = len(gram) <= _LARGE_COHORT and not (
+            gappy is not None and gappy.size
+        )
 
     def _kernel(self, split: Split) -> np.ndarray:
         """All subjects x training subjects. Edges with gaps are filled from the training fold."""

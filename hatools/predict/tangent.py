@@ -41,7 +41,7 @@ class Tangent(Model):
 
         def take_log(subject: int) -> None:
             own, matrix = matrices.shrunk(subject, self.regions)
-            self.logs[subject][np.ix_(own, own)] = _spectral(matrix, np.log)
+            self.logs[subject][np.ix_(own, own)] = _log(matrix)
 
         for_each(take_log, range(len(self.logs)))
 
@@ -112,15 +112,16 @@ class _Matrices:
         """Subjects x entries, scaled so that lengths are the matrices' Frobenius norms."""
         upper, reference = np.triu_indices(len(regions)), _spectral(whitening, lambda v: v**-2)
         scale = np.where(upper[0] == upper[1], 1, np.sqrt(2))
+        single = whitening.astype(np.float32)
 
         def project(subject: int) -> np.ndarray:
             own, matrix = self.shrunk(subject, regions)
             if len(own) == len(regions):
-                tangent = _spectral(whitening @ matrix @ whitening, np.log)
+                tangent = _log(single @ matrix.astype(np.float32) @ single)
             else:
                 block, tangent = np.ix_(own, own), np.zeros_like(whitening)
                 root = _spectral(reference[block], lambda v: v**-0.5)
-                tangent[block] = _spectral(root @ matrix @ root, np.log)
+                tangent[block] = _log(root @ matrix @ root)
             return (tangent[upper] * scale).astype(np.float32)
 
         vectors = np.empty((len(self.r), len(scale)), np.float32)
@@ -140,9 +141,12 @@ def _whole_regions(runs: np.ndarray) -> np.ndarray:
     return present
 
 
+def _log(matrix: np.ndarray) -> np.ndarray:
+    # Averaging runs on the z scale can leave a matrix just short of positive definite.
+    return _spectral(matrix, lambda values: np.log(np.maximum(values, 1e-4)))
+
+
 def _spectral(matrix: np.ndarray, function: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
     """A function of a symmetric matrix, through its eigenvalues."""
     values, vectors = np.linalg.eigh(matrix)
-    # Averaging runs on the z scale can leave a matrix just short of positive definite.
-    values = np.maximum(values, 1e-4) if function is np.log else values
     return (vectors * function(values)) @ vectors.T

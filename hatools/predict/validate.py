@@ -7,7 +7,7 @@ import numpy as np
 from hatools.core.traits import Row
 from hatools.notices import log, progress
 from hatools.numerics.metrics import Predictions
-from hatools.predict.model import Model
+from hatools.predict.model import Model, Output, Split
 from hatools.predict.scoring import (
     ResultTables,
     Scored,
@@ -18,6 +18,7 @@ from hatools.predict.scoring import (
 )
 from hatools.predict.study import Problem, Study
 from hatools.predict.threshold import thresholds
+from hatools.runtime.parallel import in_order
 
 
 def cross_validate(study: Study) -> ResultTables:
@@ -63,10 +64,14 @@ def out_of_fold(
 ) -> dict[Problem, Predictions]:
     """Each target's held-out predictions, subjects x (1 + permutations). `name` labels the progress."""
     found = {p: Predictions(*np.full((4, *p.values.shape), np.nan)) for p in study.problems}
-    folds = np.unique(fold_of)
-    for fold in progress(folds, name) if name else folds:
-        tasks = study.tasks(fold_of == fold)
-        for problem, split, (change, covariance) in study.predict(model, tasks):
+    folds = np.unique(fold_of).tolist()
+
+    def fit(fold: int) -> list[tuple[Problem, Split, Output]]:
+        return list(study.predict(model, study.tasks(fold_of == fold)))
+
+    fits = in_order(fit, folds) if model.folds_side_by_side else map(fit, folds)
+    for outputs in progress(fits, name, len(folds)) if name else fits:
+        for problem, split, (change, covariance) in outputs:
             into, test = found[problem], split.test
             into.base[test] = split.design[test] @ problem.base_coefficients(split)
             into.predicted[test] = into.base[test] + change[test]
