@@ -45,7 +45,8 @@ class Classifier:
 
         A class that no training sample has gets an evidence of minus infinity.
         """
-        present, dense = np.unique(labels, return_inverse=True)
+        occurs = np.bincount(labels) > 0
+        present, dense = np.flatnonzero(occurs), (occurs.cumsum() - 1)[labels]
         evidence = np.full((len(test), classes), -np.inf)
         if len(present) < 2:
             return Classified(np.full(len(test), present.max(initial=0)), evidence)
@@ -68,7 +69,8 @@ def _gram(values: np.ndarray) -> np.ndarray:
     # A shift changes no classifier here, and a large baseline would swamp float32.
     centred = values - values.mean(axis=0)
     products = (centred @ centred.T).astype(float)
-    return products / (products.diagonal().mean() or 1)
+    products /= products.diagonal().mean() or 1
+    return products
 
 
 def _balanced(positive: np.ndarray) -> np.ndarray:
@@ -116,13 +118,14 @@ class Ridge(Classifier):
     """Regression on the classes. The penalty is the data's mean squared singular value."""
 
     def __init__(self, values: np.ndarray) -> None:
-        self.values, self.gram = values, _gram(values) if values.shape[1] > len(values) else None
+        self.gram = _gram(values) if values.shape[1] > len(values) else None
+        self.values = np.ascontiguousarray(values) if self.gram is None else values
 
     def evidence(self, train: np.ndarray, positive: np.ndarray, test: np.ndarray) -> np.ndarray:
         targets = _balanced(positive).T * len(train)
         if self.gram is None:
             fitted = self.values.take(train, 0)
-            fitted -= (mean := fitted.mean(axis=0))
+            fitted -= (mean := np.ones(len(train), fitted.dtype) @ fitted / len(train))
             weights = _solve((fitted.T @ fitted).astype(float), fitted.T @ targets)
             return ((self.values[test] - mean) @ weights).T
         kernel = self.gram.take(np.concatenate([train, test]), 0).take(train, 1)
