@@ -12,6 +12,8 @@ from hatools.runtime.resources import require_memory
 _NU, _ROUNDS = 0.5, 50
 # Where a stump may cut a column. More cuts would cost time and memory in proportion.
 _QUANTILES = np.arange(1, 8) / 8
+# Enough for cuts that only centre a column and trim its tails.
+_SAMPLES_FOR_CUTS = 256
 # Up to here the terms' products with each other take under 40 MB.
 _MOST_TERMS_SQUARED = 3000
 
@@ -75,9 +77,14 @@ def _gram(values: np.ndarray) -> np.ndarray:
 
 def _balanced(positive: np.ndarray) -> np.ndarray:
     """Signed weights under which the two sides count equally, and which sum in size to one."""
-    count = positive.sum(axis=1, keepdims=True)
-    sides = 0.5 / np.maximum(count, 1), -0.5 / np.maximum(positive.shape[1] - count, 1)
-    return np.where(positive, *(side.astype(np.float32) for side in sides))
+    count = _positives(positive)
+    yes, no = 0.5 / np.maximum(count, 1), -0.5 / np.maximum(positive.shape[1] - count, 1)
+    return np.where(positive, yes.astype(np.float32), no.astype(np.float32))
+
+
+def _positives(positive: np.ndarray) -> np.ndarray:
+    """How many samples each problem has on that side, as a column. A plain sum is far slower."""
+    return np.bitwise_count(np.packbits(positive, axis=1)).sum(axis=1, dtype=int, keepdims=True)
 
 
 class NuSvm(Classifier):
@@ -152,15 +159,10 @@ class AdaBoost(Classifier):
         require_memory(12 * len(_QUANTILES) * values.size, job, remedy)
         self.columns = np.ascontiguousarray(values.T)
 
-    def _above(self, train: np.ndarray, test: np.ndarray) -> list[np.ndarray]:
-        """For each of the two, columns x cuts x samples: whether the sample reaches the cut."""
-        both = [self.columns.take(samples, axis=1) for samples in (train, test)]
-        cuts = np.sort(both[0], axis=1)[:, (_QUANTILES * len(train)).astype(int), None]
-        return [own[:, None] >= cuts for own in both]
-
     def evidence(self, train: np.ndarray, positive: np.ndarray, test: np.ndarray) -> np.ndarray:
-        stumps, tested = map(_stumps, self._above(train, test))
-        weights = _balanced(positive)
+        fitted, tested = (self.columns.take(samples, axis=1) for samples in (train, test))
+        cuts = _octiles(fitted)
+        stumps, weights = _stumps(fitted, cuts), _balanced(positive)
         problems = np.arange(len(positive))
         alphas = np.zeros((len(positive), len(stumps)), np.float32)
         for _ in range(_ROUNDS):
@@ -175,53 +177,68 @@ class AdaBoost(Classifier):
             change *= margin[:, None]
             weights -= change
             weights /= (1 - margin * margins[problems, best])[:, None]
-        return alphas @ tested
+        return alphas @ _stumps(tested, cuts)
 
 
-class LeastSquaresBoost(AdaBoost):
+def _stumps(columns: np.ndarray, cuts: np.ndarray) -> np.ndarray:
+    """Stumps x samples, each 1 or -1. The last always says yes."""
+    above = (columns[:, None, :] >= cuts[:, :, None]).reshape(-1, columns.shape[1])
+    result = np.ones((len(above) + 1, columns.shape[1]), np.float32)
+    np.multiply(above, np.float32(2), out=result[:-1])
+    result[:-1] -= 1
+    return result
+
+
+def _octiles(columns: np.ndarray) -> np.ndarray:
+    """Columns x cuts, each the value of some sample."""
+    return np.sort(columns, axis=1)[:, (_QUANTILES * columns.shape[1]).astype(int)]
+
+
+class LeastSquaresBoost(Classifier):
     """Fifty terms, each fitted to what those before it left of the labels: L2 boosting.
 
     No sample is weighted anew, so a round needs only the terms' products with each other. Those do
     not depend on the labels, and serve every problem.
     """
 
+    def __init__(self, values: np.ndarray) -> None:
+        job = f"boosting on {values.shape[1]:,} columns"
+        require_memory(20 * values.size, job, "Use fewer columns.")
+        self.values = np.ascontiguousarray(values)
+
     def evidence(self, train: np.ndarray, positive: np.ndarray, test: np.ndarray) -> np.ndarray:
-        terms, tested = map(_levels_and_spreads, self._above(train, test))
-        # The sums are of small whole numbers and so exact, which leaves a constant term at zero.
-        means = terms @ np.ones(len(train), np.float32) / len(train)
-        terms -= means[:, None]
-        lengths = np.sqrt(np.vecdot(terms, terms))
-        scales = np.divide(1, lengths, out=np.zeros_like(lengths), where=lengths > 0)
-        terms *= scales[:, None]
-        products = terms @ terms.T if len(terms) <= _MOST_TERMS_SQUARED else None
-        first = _balanced(positive) @ terms.T
+        some = train[:: 1 + len(train) // _SAMPLES_FOR_CUTS]
+        cuts = _octiles(self.values[some].T.copy()).T.copy()
+        terms, tested = (_terms(self.values[samples], cuts) for samples in (train, test))
+        terms -= (means := np.ones(len(train), np.float32) @ terms / len(train))
+        lengths = np.sqrt(np.einsum("st,st->t", terms, terms))
+        terms *= (scales := np.divide(1, lengths, out=np.zeros_like(lengths), where=lengths > 0))
+        products = terms.T @ terms if len(means) <= _MOST_TERMS_SQUARED else None
+        first = _balanced(positive) @ terms
         margins, alphas, problems = first.copy(), np.zeros_like(first), np.arange(len(first))
         for _ in range(_ROUNDS):
             best = np.abs(margins).argmax(axis=1)
             step = margins[problems, best]
             alphas[problems, best] += step
-            change = terms[best] @ terms.T if products is None else products.take(best, axis=0)
+            change = terms.T[best] @ terms if products is None else products.take(best, axis=0)
             change *= step[:, None]
             margins -= change
         # Halfway between the two classes' mean fits, so that they count equally.
-        middle = np.vecdot(alphas, first) * (1 - 2 * positive.mean(axis=1, dtype=np.float32))
+        shares = _positives(positive)[:, 0].astype(np.float32) / len(train)
+        middle = np.vecdot(alphas, first) * (1 - 2 * shares)
         alphas *= scales
-        return alphas @ tested - (alphas @ means + middle)[:, None]
+        return alphas @ tested.T - (alphas @ means + middle)[:, None]
 
 
-def _levels_and_spreads(above: np.ndarray) -> np.ndarray:
-    """Terms x samples: each column's octile about the median, and then the sizes of those."""
-    levels = 2 * above.view(np.int8).sum(axis=1, dtype=np.int8) - len(_QUANTILES)
-    return np.concatenate([levels, np.abs(levels)], dtype=np.float32)
+def _terms(values: np.ndarray, cuts: np.ndarray) -> np.ndarray:
+    """Samples x terms: each column about its median, and then the sizes of those.
 
-
-def _stumps(above: np.ndarray) -> np.ndarray:
-    """Stumps x samples, each 1 or -1. The last always says yes."""
-    above = above.reshape(-1, above.shape[-1])
-    result = np.ones((len(above) + 1, above.shape[1]), np.float32)
-    np.multiply(above, np.float32(2), out=result[:-1])
-    result[:-1] -= 1
-    return result
+    Like stumps, they see a change of level or of spread, and nothing beyond the outer cuts.
+    `values` are overwritten.
+    """
+    np.minimum(np.maximum(values, cuts[0], out=values), cuts[-1], out=values)
+    values -= cuts[len(cuts) // 2]
+    return np.concatenate([values, np.abs(values)], axis=1, dtype=np.float32)
 
 
 CLASSIFIERS: dict[str, type[Classifier]] = {"nu-svm": NuSvm, "ridge": Ridge, "adaboost": AdaBoost}

@@ -233,7 +233,7 @@ class _Voter:
         shares = []
         for part in chunks(len(labels), _BATCH_LABELS // len(train)):
             evidence = classifier.evidence(train, labels[part].take(self.owners[train], 1), test)
-            yes = np.add.reduceat(np.sign(evidence), starts, axis=1, dtype=float)
+            yes = np.add.reduceat(np.sign(evidence), starts, axis=1).astype(float)
             # The sum of the evidence breaks a tied vote.
             yes += 1e-6 * np.sign(np.add.reduceat(evidence, starts, axis=1))
             shares.append((0.5 + yes / (2 * counts)).clip(0, 1))

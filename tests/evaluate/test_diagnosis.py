@@ -10,7 +10,8 @@ from support import ROOT, block, fails, run, save, save_atlas, table
 from hatools import api
 from hatools.core.scan import Frames
 from hatools.core.traits import Behavior, Trait
-from hatools.evaluate.classifiers import AdaBoost
+from hatools.evaluate import classifiers
+from hatools.evaluate.classifiers import AdaBoost, LeastSquaresBoost
 from hatools.evaluate.diagnosis import DiagnosisSettings, diagnose
 from hatools.evaluate.patterns import gather_patterns
 from hatools.numerics.resampling import Resampling
@@ -33,6 +34,31 @@ def test_boosting_is_as_good_as_scikit_learns_and_problems_do_not_mix():
     np.testing.assert_allclose(
         together[0], AdaBoost(values).evidence(train, problems[:1], test)[0], atol=1e-3
     )
+
+
+@pytest.mark.parametrize("most_squared", [0, 3000])
+def test_the_search_is_boosting_on_residuals_and_sees_only_training_frames(
+    monkeypatch, most_squared
+):
+    monkeypatch.setattr(classifiers, "_MOST_TERMS_SQUARED", most_squared)
+    rng = np.random.default_rng(0)
+    values = (50 + rng.standard_normal((300, 30))).astype(np.float32)
+    values[200:] += 0.5
+    values[:, 7] = 0.1
+    problems = np.array([values[:200, 0] + rng.standard_normal(200) > 51, rng.random(200) > 0.5])
+    found = LeastSquaresBoost(values).evidence(np.arange(200), problems, np.arange(200, 300))
+    live = np.delete(values, 7, axis=1).astype(float)
+    low, median, high = np.sort(live[:200], axis=0)[[25, 100, 175]]
+    terms = np.hstack([levels := live.clip(low, high) - median, abs(levels)])
+    terms = (terms - terms[:200].mean(axis=0)) / terms[:200].std(axis=0)
+    for labels, evidence in zip(problems, found, strict=True):
+        targets = np.where(labels, 0.5 / labels.sum(), -0.5 / (~labels).sum())
+        fit = np.zeros(300)
+        for _ in range(50):
+            slopes = (targets - fit[:200]) @ terms[:200] / 200
+            fit += slopes[best := abs(slopes).argmax()] * terms[:, best]
+        middle = (fit[:200][labels].mean() + fit[:200][~labels].mean()) / 2
+        np.testing.assert_allclose(evidence, fit[200:] - middle, atol=1e-6)
 
 
 @pytest.mark.parametrize("classifier", ["adaboost", "ridge"])
