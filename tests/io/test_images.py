@@ -179,3 +179,30 @@ def test_a_gzipped_image_that_fails_its_crc(name):
     Path(name).write_bytes(damaged)
     data = name if name.startswith("s_1") else "s_1.nii.gz"
     fails(f"ha-connectome {data} --mask mask.nii.gz -o c.h5", name, "damaged", "CRC")
+
+
+@pytest.mark.parametrize("encoding", ["B64BIN", "B64GZ", "ASCII"])
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda text: text,
+        lambda text: text.replace("<Data>", "<Data>\n  "),
+        lambda text: text.replace("<Data>", "<Data>&#10;"),
+        lambda text: text.replace("<Data>", "<Data><![CDATA[").replace("</Data>", "]]></Data>"),
+        lambda text: text.replace("<DataArray", "<!-- <Data>AAAA</Data> --><DataArray", 1),
+    ],
+)
+def test_gifti_values_are_those_that_nibabel_reads(encoding, edit):
+    frames = [Array(np.int32(100 * row), encoding=encoding) for row in VOLUMES[0, 0]]
+    text = edit(nib.GiftiImage(darrays=frames).to_xml().decode())
+    Path("s_1.func.gii").write_text(text.replace("LittleEndian", "BigEndian"))
+    expected = np.float32([array.data for array in nib.load("s_1.func.gii").darrays])
+    np.testing.assert_array_equal(load("s_1.func.gii"), expected)
+
+
+def test_a_damaged_last_frame_of_gifti_is_an_error():
+    text = nib.GiftiImage(darrays=list(map(Array, VOLUMES[0, 0]))).to_xml().decode()
+    end = text.rindex("</Data>")
+    Path("s_1.func.gii").write_text(text[: end - 20] + "AAAA" + text[end - 16 :])
+    fails("ha-connectome s_1.func.gii -o out.h5", "s_1.func.gii", "damaged")
+    assert not Path("out.h5").exists()
