@@ -184,6 +184,26 @@ def test_reducing_wide_data_changes_nothing(method, monkeypatch):
     assert np.corrcoef(reduced(data[0]).mean(axis=1), data[0].mean(axis=1))[0, 1] > 0.999
 
 
+@pytest.mark.parametrize("method", ["gcca", "svd"])
+def test_a_large_subjects_map_is_the_same_from_their_reduction(method, monkeypatch):
+    monkeypatch.setattr("hatools.numerics.algebra._SMALL", 0)
+    data = [RegionData.of(values) for values in cohort(rows=30, columns=200)]
+    settings = settings_for(method, components=4, penalty=1.0 if method == "gcca" else None)
+    template = build(model := method_class(method)(data), settings)
+    plain, quick = (
+        model.align(replace(data[0], reduction=known), template, settings)["weights"]
+        for known in (None, reduced(data[0].values))
+    )
+    np.testing.assert_allclose(quick, plain, atol=1e-4 * np.abs(plain).max())
+
+
+@pytest.mark.parametrize("shape", [(131, 200), (200, 131)])
+def test_the_hat_matrix_is_ridge_regressions(shape):
+    rows = RegionData.of(x := np.random.default_rng(0).standard_normal(shape))
+    expected = x @ np.linalg.solve(x.T @ x + rows.scaled(0.01) * np.eye(shape[1]), x.T)
+    np.testing.assert_allclose(rows.hat(0.01), expected, atol=1e-9)
+
+
 def test_gcca_ignores_any_mixing_of_a_subjects_columns():
     data, settings = cohort(), settings_for("gcca", components=4, penalty=1e-9)
     mixed = [data[0] @ np.random.default_rng(1).standard_normal((27, 27)), *data[1:]]

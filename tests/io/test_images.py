@@ -197,7 +197,8 @@ def test_gifti_values_are_those_that_nibabel_reads(encoding, edit):
     text = edit(nib.GiftiImage(darrays=frames).to_xml().decode())
     Path("s_1.func.gii").write_text(text.replace("LittleEndian", "BigEndian"))
     expected = np.float32([array.data for array in nib.load("s_1.func.gii").darrays])
-    np.testing.assert_array_equal(load("s_1.func.gii"), expected)
+    (scan,) = api.read(["s_1.func.gii"])
+    np.testing.assert_array_equal(scan.load(), expected)
 
 
 def test_a_damaged_last_frame_of_gifti_is_an_error():
