@@ -121,7 +121,7 @@ def _array(described: Any, data: bytes) -> np.ndarray:
     from nibabel.gifti.util import array_index_order_codes, gifti_endian_codes
     from nibabel.nifti1 import data_type_codes
 
-    dtype = data_type_codes.dtype[described.datatype]
+    dtype: Any = data_type_codes.dtype[described.datatype]
     flat = np.frombuffer(data, dtype.newbyteorder(gifti_endian_codes.byteorder[described.endian]))
     return flat.reshape(described.dims, order=array_index_order_codes.npcode[described.ind_ord])
 
