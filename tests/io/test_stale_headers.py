@@ -172,7 +172,7 @@ def test_every_sidecar_is_tied_to_its_values(format):
         nib.Nifti1Image(np.uint8(image.get_fdata().any(3)), image.affine).to_filename("mask.nii")
     assert overwrite(gaussian_filter1d(values, 1.5, axis=1)).was_trained_on
     assert overwrite(values[10:]).was_trained_on
-    other = overwrite(rng.standard_normal(values.shape))
+    other = overwrite(np.random.default_rng(99).standard_normal(values.shape))
     assert (other.alignment, other.zscored, other.history) == (None, False, ())
     with pytest.raises(HatoolsError, match="delete the sidecar a/s1_run-1"):
         overwrite(np.concatenate([values, values]))
