@@ -180,24 +180,51 @@ def rsa() -> Iterator[Result]:
         yield Result(job, "BrainIAK", ours, theirs, 2)
 
 
+@cache
+def whole_brain_fit() -> Path:
+    warm(runs := inputs.rest("Rest1"))
+    seconds = run(["ha-fit", *runs, "-o", path := WORK / "whole-brain.h5"]).seconds
+    print(f"| ha-fit, 10 whole brains | | {seconds:.2f} s | | | |")
+    return path
+
+
 def apply() -> Iterator[Result]:
-    runs, folder = inputs.rest("Rest2"), WORK / "aligned"
-    run(["ha-fit", *inputs.rest("Rest1"), "-o", XFM])
+    runs, folder, fitted = inputs.rest("Rest2"), WORK / "aligned", whole_brain_fit()
     outputs = [folder / Path(path).name for path in runs]
-    triples = list(zip(runs, transforms := inputs.sparse_transforms(XFM), outputs, strict=True))
-    warm([*runs, XFM])
+    triples = list(zip(runs, transforms := inputs.sparse_transforms(fitted), outputs, strict=True))
+    warm([*runs, fitted])
     # Each try starts with the last one's outputs just removed.
     fresh = partial(run, ["sh", "-c", 'rm -rf "$0"; mkdir "$0"', folder])
-    ours = best(["ha-apply", XFM, *runs, "-o", f"{folder}/"], before=fresh, tries=3)
+    ours = best(["ha-apply", fitted, *runs, "-o", f"{folder}/"], before=fresh)
     warm([*runs, *transforms])
     halves = ([path for triple in triples[half::2] for path in triple] for half in (0, 1))
     theirs = best(
         *([PYTHON, SCRIPTS / "apply_with_scipy.py", *half] for half in halves),
         before=fresh,
-        tries=3,
     )
     shutil.rmtree(folder)
     yield Result("ha-apply, 10 runs", "nibabel + scipy.sparse", ours, theirs, 3)
+
+
+def aligned() -> Iterator[Result]:
+    """What alignment adds to the time of connectomes. The targets are the least ratios allowed."""
+    runs, fitted = inputs.rest(), whole_brain_fit()
+
+    def timed(line: str) -> Timing:
+        warm([*runs, fitted])
+        output = shlex.quote(str(WORK / "connectomes.h5"))
+        return best(["sh", "-c", f"{line} -o {output}", fitted, *runs])
+
+    unaligned = timed('ha-parcellate --zscore "$@" | ha-connectome')
+    for job, line, most in (
+        (
+            "ha-apply | ha-parcellate | ha-connectome",
+            'ha-apply "$0" "$@" | ha-parcellate | ha-connectome',
+            8,
+        ),
+        ("ha-connectome --transform", 'ha-connectome --transform "$0" --atlas glasser "$@"', 5),
+    ):
+        yield Result(f"{job}, 20 runs", "no alignment", timed(line), unaligned, 1 / most)
 
 
 def clean() -> Iterator[Result]:
@@ -308,6 +335,7 @@ JOBS = (
     transport,
     rsa,
     apply,
+    aligned,
     clean,
     parcellate,
     fine,
@@ -334,7 +362,7 @@ def main() -> None:
         try:
             for job, peer, ours, theirs, target in jobs[name]():
                 sides = (f"{t.seconds:,.2f} s, {t.peak_bytes / 1e9:.2f} GB" for t in (ours, theirs))
-                ratios = f"{theirs.seconds / ours.seconds:.1f}x", f"{target:.3g}x"
+                ratios = f"{theirs.seconds / ours.seconds:.3g}x", f"{target:.3g}x"
                 cells = job.replace("|", "\\|"), peer, *sides, *ratios
                 print(f"| {' | '.join(cells)} |", flush=True)
         except Skipped as reason:

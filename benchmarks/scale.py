@@ -137,13 +137,10 @@ def study(subjects: int = 50) -> None:
             ]
         )
         runs = [*training[first : first + 5], *folder.glob("more/*.nii")]
-        for arm, pipe in (
-            ("unaligned", 'ha-parcellate --zscore "$@"'),
-            ("aligned", f'ha-apply "{XFM}" "$@" | ha-parcellate'),
-        ):
+        for arm, options in (("unaligned", ["--zscore"]), ("aligned", ["--transform", XFM])):
             warm(runs)
-            line = f'{pipe} | ha-connectome -o "{folder}/{arm}-{first}.h5"'
-            stages[f"{arm} connectomes"].append(shell(line, *runs))
+            command = "ha-connectome", *options, "--atlas", "glasser", *runs
+            stages[f"{arm} connectomes"].append(run([*command, "-o", folder / f"{arm}-{first}.h5"]))
         for path in runs:
             path.unlink()
     predict = (
