@@ -78,8 +78,7 @@ $(OUT)/xfm/%.h5: $(OUT)/runs/%.txt $(OUT)/template.h5 $$(shell cat $(OUT)/runs/$
 	grep -Fxf $(TRAINING) $< | ha-fit --template $(OUT)/template.h5 $(MIX) --threads $(THREADS) -o $@
 
 $(OUT)/connectomes/%.h5: $(OUT)/runs/%.txt $(OUT)/xfm/%.h5
-	ha-apply $(OUT)/xfm/$*.h5 $(MIX) --threads $(THREADS) < $< \
-		| ha-parcellate --atlas $(ATLAS) --threads $(THREADS) | ha-connectome --threads 1 -o $@
+	ha-connectome --transform $(OUT)/xfm/$*.h5 --atlas $(ATLAS) $(MIX) --threads $(THREADS) -o $@ < $<
 
 # ---- 3. The statistics
 
