@@ -99,6 +99,7 @@ def test_further_results_come_back_and_are_saved_only_when_named():
         (api.isc, {"windows": 9}, "no parameter `windows`"),
         (api.isc, {"frames": (9, 3)}, "`frames` is"),
         (api.fit, {"radius": float("nan")}, "`radius` is nan"),
+        (api.fit, {"settings": "x.h5"}, "Give an earlier fit as `template`"),
         (api.fit, {"components": 3}, "`method='procrustes'` keeps the columns"),
         (api.parcellate, {"min_coverage": 2}, "from 0 to 1"),
         (api.predict, {}, "name a table with `behavior`"),

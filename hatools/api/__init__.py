@@ -33,7 +33,6 @@ if TYPE_CHECKING:
     from hatools.core.scan import Scan
     from hatools.core.transform import FitSettings
     from hatools.errors import HatoolsError
-    from hatools.predict.study import Validation
     from hatools.runtime.parallel import set_threads
 
 _MODULES = {
@@ -57,7 +56,6 @@ _MODULES = {
     "errors": "HatoolsError",
     "core.scan": "Scan",
     "core.transform": "FitSettings",
-    "predict.study": "Validation",
     "runtime.parallel": "set_threads",
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}

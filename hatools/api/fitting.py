@@ -57,7 +57,7 @@ def _legal(own: methods.Parameter) -> Legal:
 def fit(
     scans: Scans,
     output: Name | None = None,
-    settings: FitSettings | Transforms | None = None,
+    settings: FitSettings | None = None,
     train: Names = (),
     surfaces: Iterable[Name] = (),
     force: bool = False,
@@ -100,8 +100,8 @@ def fit(
     output : path, optional
         The transform file (.h5). With one, a fit that is stopped can resume. Without, the result
         is in memory.
-    settings : FitSettings or Transforms, optional
-        The options that shape the fit as one value, which keywords override; or the `template`.
+    settings : FitSettings, optional
+        The options that shape the fit as one value, which keywords override.
     train : str or list of str
         The runs to fit on. By default all, which leaves none to score.
     surfaces : list of paths
@@ -160,7 +160,7 @@ def fit(
     from hatools.align.fit import fit, fit_to_template
     from hatools.align.plan import Anatomy
     from hatools.api.results import results
-    from hatools.core.transform import Transforms
+    from hatools.core.transform import FitSettings
     from hatools.io.disk.files import writing
     from hatools.io.disk.working import working_folder
     from hatools.io.outputs import output_is_redirected, redirected_file
@@ -172,8 +172,10 @@ def fit(
     if output and output != "-" and Path(output).suffix not in (".h5", ".hdf5"):
         raise UsageError(f"{option('output', output)}: transforms are HDF5, so name the file *.h5.")
     refuse_idle("scratch scheduler", not output, f"a fit with an {option('output')}")
-    if isinstance(settings, Transforms):
-        settings, template = None, settings
+    if not isinstance(settings, FitSettings | None):
+        raise UsageError(
+            f"{option('settings')} takes a FitSettings. Give an earlier fit as {option('template')}."
+        )
     earlier = transform_file.read(Path(template)) if isinstance(template, str | Path) else template
     chosen, anatomy = (_unchanged(earlier), Anatomy()) if earlier else _settings(settings)
     this_call().fitted = earlier.space if earlier else None

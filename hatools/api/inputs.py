@@ -150,7 +150,7 @@ def labeller(or_names: bool = False) -> LabelTable | EventFiles | MapNames | Non
     refuse_idle("lag", not events, option("events"))
     refuse_idle("tr" if or_names else "ignore tr", not (has_labels or events), either)
     if events:
-        return EventFiles(events, call["ignore"], call["lag"], call["tr"] or call["step"])
+        return EventFiles(events, call["ignore"], call["lag"], call["tr"])
     if has_labels:
         return LabelTable(call["labels"], call["ignore"], call.runs_seen)
     return MapNames(call["ignore"]) if or_names else None

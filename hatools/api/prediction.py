@@ -56,7 +56,6 @@ def predict(
     scans: Scans,
     behavior: Any = (),
     targets: Names = (),
-    validation: Validation | None = None,
     *,
     model: Names = ("ridge",),
     covariates: Names = (),
@@ -91,8 +90,6 @@ def predict(
         Tables with a row for each subject.
     targets : str or list of str
         The columns to predict: numbers, or two classes.
-    validation : Validation, optional
-        The models, folds, repeats, permutations and seed as one value, to share between calls.
     model : {"ridge", "cpm", "tangent", "vgg16"}, or a list of them
         All get the same folds.
     covariates : str or list of str
@@ -154,11 +151,9 @@ def predict(
         raise UsageError(
             f"name a table with {option('behavior')}, and what to predict with {option('targets')}."
         )
-    in_validation = "model folds repeats permutations seed width epochs device"
-    refuse_idle(in_validation, validation, f"a call without {option('validation')}")
     refuse_idle("width epochs", "vgg16" not in model, option("model", "vgg16"))
     refuse_idle("map", not atlas, option("atlas"))
-    validation = validation or Validation(
+    validation = Validation(
         list(dict.fromkeys(model)),
         folds,
         repeats,

@@ -5,13 +5,12 @@ from typing import Any
 
 from hatools.api.calls import Name, Names, Scans, Table, command, refuse_idle
 from hatools.api.inputs import behavior_tables, given_atlas, labeller, plot_format
-from hatools.api.values import NAMES, POSITIVE, READING, TABLE, OneOf, Place, Whole
+from hatools.api.values import NAMES, READING, TABLE, OneOf, Place, Whole
 from hatools.errors import UsageError, option
 
 
 @command(
     "ha-rsa",
-    step=POSITIVE,
     design=Place(),
     method=OneOf("crossvalidated", "split-half", "classic", "bayesian", "group-bayesian", "deep"),
     region=NAMES,
@@ -24,9 +23,8 @@ def rsa(
     scans: Scans,
     labels: Any = None,
     events: Name | None = None,
-    step: float | None = None,
-    method: str | None = None,
     *,
+    method: str | None = None,
     tr: float | None = None,
     ignore: Names = (),
     design: str | None = None,
@@ -54,8 +52,8 @@ def rsa(
     scans : scans or paths
     labels, events, ignore
         The conditions, as for `decode`. Events are convolved with a haemodynamic response.
-    step, tr : float, optional
-        Either gives the seconds between frames, if the scans do not say.
+    tr : float, optional
+        The seconds between frames, if the scans do not say.
     method : str, optional
         crossvalidated, split-half, classic, bayesian, group-bayesian or deep. By default the first
         that the runs allow.

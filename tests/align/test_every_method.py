@@ -33,10 +33,11 @@ FIT = "ha-fit --features response --train run-1"
 
 def fit(method, pattern="s*.nii", output="x.h5", template=None, force=False, **given):
     given = {"components": 4, **given} if method == "cae" else given
-    settings = template or api.FitSettings("response", method, **{"scheme": "whole", **given})
+    settings = api.FitSettings("response", method, **{"scheme": "whole", **given})
+    chosen = {"template": template} if template else {"settings": settings}
     labels = "labels.tsv" if method_class(method).labelled else None
     return api.fit(
-        api.read(Path().glob(pattern)), output, settings, "run-1", force=force, labels=labels
+        api.read(Path().glob(pattern)), output, train="run-1", force=force, labels=labels, **chosen
     )
 
 

@@ -88,7 +88,7 @@ def test_cae_is_kept_under_a_planted_nonlinearity_and_wins_on_another_run():
     assert np.mean(zscore(api.template_of(fitted)) * zscore(mean)) > 0.8
     (moved,) = second_run(fitted, "s1_run-2*", to="s3")
     assert np.mean(moved.load() * second[2]) > 0.5
-    later = api.fit(api.read("s1_run-1.dtseries.nii"), "later.h5", fitted)
+    later = api.fit(api.read("s1_run-1.dtseries.nii"), "later.h5", template=fitted)
     assert later.subjects[0].networks == (1, 0)
     assert np.mean(second_run(later, "s1_run-2*")[0].load() * aligned[0].load()) > 0.999
 

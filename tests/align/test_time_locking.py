@@ -38,9 +38,9 @@ def write(data):
     return api.read([f"{name}.npy" for name in data])
 
 
-def refusal(data, settings=WHOLE):
+def refusal(data, settings=WHOLE, template=None):
     try:
-        api.fit(write(data), "x.h5", settings)
+        api.fit(write(data), "x.h5", None if template else settings, template=template)
     except HatoolsError as error:
         return str(error)
     return ""
@@ -123,20 +123,22 @@ def test_each_newcomer_answers_to_the_template(method, unmatched):
     )
     template = api.fit(write(viewers(4, unmatched=unmatched)), "template.h5", settings)
     sound = viewers(3, first=5, unmatched=unmatched)
-    assert not refusal(sound, template)
-    message = refusal(sound | viewers(2, seed=1, first=8, unmatched=unmatched), template)
+    assert not refusal(sound, template=template)
+    message = refusal(sound | viewers(2, seed=1, first=8, unmatched=unmatched), template=template)
     assert message.startswith("s08 shows no time-locking with the template") and "s09" in message
-    assert "s06 is 5 frames late" in refusal({"s06_a": np.roll(sound["s06_a"], 5, 0)}, template)
+    assert "s06 is 5 frames late" in refusal(
+        {"s06_a": np.roll(sound["s06_a"], 5, 0)}, template=template
+    )
 
 
 @pytest.mark.parametrize("name", ["hybrid", "srm"])
 def test_stored_templates_still_tell_a_newcomer_from_noise(name):
     template = api.read_transforms(STORED / f"transforms/{name}.h5")
     (scan,) = api.read(shutil.copy(STORED / "s3_run-1.dtseries.nii", "."))
-    api.fit([scan], "x.h5", template)
+    api.fit([scan], "x.h5", template=template)
     noise = np.random.default_rng(0).standard_normal(scan.shape, np.float32)
     with pytest.raises(HatoolsError, match="s3 shows no time-locking with the template"):
-        api.fit([replace(scan, load=noise.view)], "x.h5", template)
+        api.fit([replace(scan, load=noise.view)], "x.h5", template=template)
 
 
 def test_files_and_pipes_are_refused_alike_and_force_overrides():

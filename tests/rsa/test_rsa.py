@@ -174,7 +174,7 @@ def test_two_groups_differ_where_they_were_made_to_and_shuffled_ones_do_not():
     assert Path("p.png").read_bytes()[1:4] == b"PNG"
     mixed = {(r["first"], r["second"]): r["p"] for r in rsa("--behavior b.csv --target mixed")}
     assert mixed["c0", "c2"] > 0.5
-    assert len(api.rsa(api.read(Path().glob("s1_*.npy")), events="events.tsv", step=2)) == 2 * 36
+    assert len(api.rsa(api.read(Path().glob("s1_*.npy")), events="events.tsv", tr=2)) == 2 * 36
 
 
 def test_one_run_is_not_misled_by_its_design():
@@ -186,7 +186,7 @@ def test_one_run_is_not_misled_by_its_design():
     assert errors[0] < min(0.1, errors[1] / 2), errors
     fails("ha-rsa --events events.tsv --tr 2 *.npy --frames 0:20", "halves", "--method bayesian")
     with pytest.raises(api.HatoolsError, match="is 'Classic'"):
-        api.rsa(api.read("s0_run-1.npy"), events="events.tsv", step=2, method="Classic")
+        api.rsa(api.read("s0_run-1.npy"), events="events.tsv", tr=2, method="Classic")
 
 
 def test_mistakes():

@@ -58,7 +58,7 @@ def test_transforms(path):
             folder / "s3_run-1.dtseries.nii", frames=(0, 6 if name == "subspace" else None)
         )
         labels = folder / "labels.tsv" if name == "sstl" else None
-        later = api.fit(training, "later.h5", fitted, force=True, labels=labels)
+        later = api.fit(training, "later.h5", template=fitted, force=True, labels=labels)
         (joined,) = api.apply(api.read(folder / "s3_run-2.dtseries.nii"), later)
         assert np.mean(joined.load() * expected[f"{name}-joined"]) > 0.97
 
