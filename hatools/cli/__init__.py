@@ -9,24 +9,25 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from hatools.cli.tool import Tool
 
+# In the order of a user's work, which is how `hatools` lists them.
 COMMANDS = (
     "info",
     "convert",
     "clean",
     "fit",
     "apply",
-    "transfer",
+    "isc",
     "parcellate",
     "connectome",
     "i2c2",
     "fingerprint",
     "predict",
-    "isc",
+    "report",
+    "transfer",
+    "group",
     "decode",
     "rsa",
-    "group",
     "reconstruct",
-    "report",
     "simulate",
 )
 

@@ -2,7 +2,7 @@
 
 from hatools import api
 from hatools.cli import options as shared
-from hatools.cli.options import Option
+from hatools.cli.options import Option, under
 from hatools.cli.tool import Tool
 
 main = Tool(
@@ -52,23 +52,29 @@ main = Tool(
             "--confusion FILE",
             "Also write how often each true class (rows) was taken for each class (columns).",
         ),
-        Option("--map FILE", "Also write the accuracy in each searchlight or parcel."),
-        *shared.MAP,
-        Option("--force", "For --method: fit even if the runs show no time-locking."),
-        *shared.BEHAVIOR,
-        Option("--target COLUMN", "Classify subjects by these two classes of --behavior."),
-        Option(
-            "--subgroup COLUMN",
-            "For --target: also score each class of this column, or each third of its numbers; repeatable.",
-        ),
-        Option("--folds N", "For --target: folds of subjects."),
-        shared.PERMUTATIONS,
-        Option(
-            "--baseline",
-            "For --target: keep each run's mean, or remove it. [default: chosen in each training fold]",
-        ),
-        Option("--regions FILE", "For --target: also write how many folds chose each region."),
         *shared.WRITES_TABLE,
+        *under(
+            "A map of accuracy",
+            Option("--map FILE", "Also write the accuracy in each searchlight or parcel."),
+            *shared.MAP,
+            Option("--force", "For --method: fit even if the runs show no time-locking."),
+        ),
+        *under(
+            "Classifying subjects",
+            Option("--target COLUMN", "Classify subjects by these two classes of --behavior."),
+            *shared.BEHAVIOR,
+            Option(
+                "--subgroup COLUMN",
+                "For --target: also score each class of this column, or each third of its numbers; repeatable.",
+            ),
+            Option("--folds N", "For --target: folds of subjects."),
+            shared.PERMUTATIONS,
+            Option(
+                "--baseline",
+                "For --target: keep each run's mean, or remove it. [default: chosen in each training fold]",
+            ),
+            Option("--regions FILE", "For --target: also write how many folds chose each region."),
+        ),
         *shared.READS_SERIES,
     ],
 )

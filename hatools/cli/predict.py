@@ -2,7 +2,7 @@
 
 from hatools import api
 from hatools.cli import options as shared
-from hatools.cli.options import Option
+from hatools.cli.options import Option, under
 from hatools.cli.tool import Tool
 
 main = Tool(
@@ -59,47 +59,63 @@ main = Tool(
         ("Predict from a saved model", "ha-predict aligned.h5 --load-model bmi.h5"),
     ],
     options=[
-        *shared.BEHAVIOR,
+        shared.BEHAVIOR[0],
         Option("--target COLUMN", "What to predict: numbers or two classes; repeatable."),
-        Option("--model", "Repeatable. All get the same folds."),
         Option("--covariate COLUMN", "Predict what this leaves; repeatable."),
-        Option(
-            "--numeric COLUMN",
-            "This column's numbers are all true amounts, though they look like codes; repeatable.",
-        ),
-        Option(
-            "--classes COLUMN",
-            "This column's numbers are labels, however many there are; repeatable.",
-        ),
-        Option("--folds N", "Folds of cross-validation."),
-        Option("--repeats N", "Average over this many splits."),
-        Option(
-            "--permutations N",
-            "Permutations for p; 0 for none. [default: for ridge, tangent and a saved model, "
-            "999, or 199 above 300 subjects; else 0]",
-        ),
-        Option("--predictions FILE", "Also write each subject's predictions."),
-        Option(
-            "--weights PATH",
-            "Also write each edge's covariance with the prediction: a .pconn.nii, a "
-            ".dpconn.nii if fine, or for several targets or models a DIR/ or .h5.",
-        ),
-        shared.REGIONS,
-        Option(
-            "--map PATH",
-            "For --atlas: also write a map of each target's r or AUC, as .pscalar.nii, "
-            ".dscalar.nii, NIfTI or GIFTI.",
-        ),
-        Option("--save-model FILE", "Also train on everyone, and save it (.h5)."),
-        Option(
-            "--load-model FILE",
-            "Apply a saved model. With --behavior, score it; without, give the predictions.",
-        ),
-        Option("--width SHARE", "Scale vgg16's channels; 0.1 suits a CPU."),
-        Option("--epochs N", "The most epochs for vgg16."),
-        shared.DEVICE,
-        shared.FISHER,
+        Option("--model", "Repeatable. All get the same folds."),
         *shared.WRITES_TABLE,
+        *under(
+            "Reading the table of subjects",
+            *shared.BEHAVIOR[1:],
+            Option(
+                "--numeric COLUMN",
+                "This column's numbers are all true amounts, though they look like codes; repeatable.",
+            ),
+            Option(
+                "--classes COLUMN",
+                "This column's numbers are labels, however many there are; repeatable.",
+            ),
+        ),
+        *under(
+            "Cross-validation",
+            Option("--folds N", "Folds of cross-validation."),
+            Option("--repeats N", "Average over this many splits."),
+            Option(
+                "--permutations N",
+                "Permutations for p; 0 for none. [default: for ridge, tangent and a saved model, "
+                "999, or 199 above 300 subjects; else 0]",
+            ),
+            shared.FISHER,
+        ),
+        *under(
+            "Further results",
+            Option("--predictions FILE", "Also write each subject's predictions."),
+            Option(
+                "--weights PATH",
+                "Also write each edge's covariance with the prediction: a .pconn.nii, a "
+                ".dpconn.nii if fine, or for several targets or models a DIR/ or .h5.",
+            ),
+            shared.REGIONS,
+            Option(
+                "--map PATH",
+                "For --atlas: also write a map of each target's r or AUC, as .pscalar.nii, "
+                ".dscalar.nii, NIfTI or GIFTI.",
+            ),
+        ),
+        *under(
+            "Saved models",
+            Option("--save-model FILE", "Also train on everyone, and save it (.h5)."),
+            Option(
+                "--load-model FILE",
+                "Apply a saved model. With --behavior, score it; without, give the predictions.",
+            ),
+        ),
+        *under(
+            "The network, vgg16",
+            Option("--width SHARE", "Scale vgg16's channels; 0.1 suits a CPU."),
+            Option("--epochs N", "The most epochs for vgg16."),
+            shared.DEVICE,
+        ),
         *shared.READS_CONNECTOMES,
     ],
 )

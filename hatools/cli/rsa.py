@@ -3,7 +3,7 @@
 from hatools import api
 from hatools.api.values import ATLASES
 from hatools.cli import options as shared
-from hatools.cli.options import Option
+from hatools.cli.options import Option, under
 from hatools.cli.tool import Tool
 
 main = Tool(
@@ -44,27 +44,39 @@ main = Tool(
     options=[
         *shared.LABEL,
         Option(
-            "--design PATTERN",
-            "Your own regressors: a table of frames x conditions, with a header. Paths are as for --events.",
-        ),
-        Option(
             "--method",
-            "[default: crossvalidated if every subject has two or more runs, else split-half]",
+            "The estimate, as described above. [default: crossvalidated if every subject has two or "
+            "more runs, else split-half]",
         ),
-        Option("--region NAME", "Use only this parcel of --atlas; repeatable."),
-        Option("--atlas ATLAS", f"For --region: a label file, or {ATLASES}. [default: glasser]"),
-        shared.ATLAS_LABELS,
-        Option("--drift N", "The order of each run's polynomial drift. Maps have none."),
-        Option("--zscore/--no-zscore", "Z-score each run first."),
-        *shared.BEHAVIOR,
-        Option("--target COLUMN", "Compare the two groups in this column of --behavior."),
-        shared.PERMUTATIONS,
-        Option("--kind", "What to draw, and to compare between groups."),
-        Option("--similarity FILE", "With --target, also write the matrices."),
         Option(
             "--plot FILE", "Also draw each group's heat map and dendrogram (.png, .svg or .pdf)."
         ),
         *shared.WRITES_TABLE,
+        *under(
+            "The model",
+            Option(
+                "--design PATTERN",
+                "Your own regressors: a table of frames x conditions, with a header. Paths are as for --events.",
+            ),
+            Option("--drift N", "The order of each run's polynomial drift. Maps have none."),
+            Option("--zscore/--no-zscore", "Z-score each run first."),
+        ),
+        *under(
+            "One region",
+            Option("--region NAME", "Use only this parcel of --atlas; repeatable."),
+            Option(
+                "--atlas ATLAS", f"For --region: a label file, or {ATLASES}. [default: glasser]"
+            ),
+            shared.ATLAS_LABELS,
+        ),
+        *under(
+            "Comparing two groups",
+            Option("--target COLUMN", "Compare the two groups in this column of --behavior."),
+            *shared.BEHAVIOR,
+            shared.PERMUTATIONS,
+            Option("--kind", "What to draw, and to compare between groups."),
+            Option("--similarity FILE", "With --target, also write the matrices."),
+        ),
         *shared.READS_SERIES,
     ],
 )
