@@ -126,8 +126,9 @@ def as_matrix(transforms: Transforms, subject: str) -> Any:
     (59412, 59412)
     """
     from hatools.align.apply import matrix_of
+    from hatools.io.store.transform_file import with_subjects
 
-    return matrix_of(transforms, subject)
+    return matrix_of(with_subjects(transforms), subject)
 
 
 def template_of(transforms: Transforms) -> np.ndarray:

@@ -189,7 +189,7 @@ def _tables_and_maps(sets: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str,
 
 def _fits(sets: Mapping[str, Any]) -> dict[str, Any]:
     """Each fit by its name, or by its file's where several share one."""
-    from hatools.io.store.transform_file import read_all
+    from hatools.io.store.transform_file import read_all, with_subjects
 
     fits: dict[str, Any] = {}
     for name, given in sets.items():
@@ -197,7 +197,9 @@ def _fits(sets: Mapping[str, Any]) -> dict[str, Any]:
             fitted
             for each in _several(given)
             for fitted in (
-                read_all(Path(each)) if is_path(each) else [getattr(each, "transforms_", each)]
+                read_all(Path(each))
+                if is_path(each)
+                else [with_subjects(getattr(each, "transforms_", each))]
             )
         ]
         fits |= {name + f", {Path(f.source).name}" * (len(own) > 1): f for f in own}

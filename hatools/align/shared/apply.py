@@ -85,7 +85,8 @@ class ComponentMap(StoredMap):
                 "linear, so no matrix gives them. Apply them instead."
             )
         columns, regions = self.parts
-        inner = sparse.block_diag([method.weights(arrays).T for arrays, _, _ in regions])
+        blocks = [sparse.coo_array(method.weights(arrays).T) for arrays, _, _ in regions]
+        inner = sparse.block_diag(blocks)
         shape = inner.shape[0], self.spaces[0].size
         return sparse.csr_array((inner.data, (inner.row, columns[inner.col])), shape)
 
