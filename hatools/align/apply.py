@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from hatools.align.effects import effects_of
 from hatools.align.labels import mapped_labels
 from hatools.align.local.apply import ColumnMap
+from hatools.align.quality import quality_of
 from hatools.align.shared.apply import ComponentMap
 from hatools.align.stored import StoredMap
 from hatools.align.units import COMMON, MEAN, OWN, factors_for
@@ -87,10 +89,11 @@ def apply(
 ) -> Iterator[Scan]:
     """Map each scan into the template, back from it, or on into other subjects' spaces."""
     routes = Routes(files)
-    for scan in map(Scan.marked, scans):
+    quality = cache(lambda subject, of_maps: quality_of(routes.map(subject, False), of_maps))
+    for scan in map(Scan.marked, map(effects_of, scans)):
         if scan.kind != "labels":
             scan.require("series", "maps")
-        scan, reverse, to = _without_p(scan), settings.reverse, settings.to
+        reverse, to = settings.reverse, settings.to
         if routes.is_nobodys(scan, reverse):
             if not (reverse or scan.alignment):
                 log.info("%s: is no subject's, so it is taken to be in the template's space", scan)
@@ -109,21 +112,12 @@ def apply(
         forward = [routes.map(subject, False) for subject in starts]
         for maps in [[*forward, routes.map(end, True)] for end in ends] or [forward]:
             alignment = alignment_of(scan, maps)
+            if forward and not scan.alignment:
+                alignment = replace(alignment, quality=quality(scan.subject, scan.kind == "maps"))
             if scan.kind == "labels":
                 yield replace(mapped_labels(scan, maps), alignment=alignment)
             else:
                 yield replace(mapped(scan, maps, settings.zscore), alignment=alignment)
-
-
-def _without_p(scan: Scan) -> Scan:
-    """A group's maps less its p-values: a mixture of those is none, and may well be below zero."""
-    is_p = np.array([name.split()[-1:] == ["p"] for name in scan.map_names], bool)
-    if not (scan.subject == "group" and is_p.any()):
-        return scan
-    if is_p.all():
-        raise HatoolsError(f"{scan}: holds only p-values, which cannot be mixed. Move the effect.")
-    log.info("%s: leaving out its %d maps of p, which cannot be mixed", scan, is_p.sum())
-    return scan.keeping(~is_p)
 
 
 def mapped(scan: Scan, maps: Sequence[StoredMap], zscore: bool) -> Scan:
@@ -246,4 +240,5 @@ def alignment_of(scan: Scan, maps: Sequence[StoredMap]) -> Alignment:
         method=used[0].method(maps[0].file.settings),
         into=used[-1].subject if maps[-1].reverse else None,
         run=scan.stretch_as_aligned.run,
+        quality=before.quality if before else (),
     )

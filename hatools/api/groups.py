@@ -24,6 +24,7 @@ def group(
     id_column: str | None = None,
     groups: str | None = None,
     missing: Names = (),
+    force: bool = False,
     permutations: int = 5000,
     seed: int = 0,
     output: Name | None = None,
@@ -46,6 +47,8 @@ def group(
         Compare the two groups in this column: the later in sorted order, less the earlier.
     id_column, groups, missing
         As for `predict`. Those who share a family, or a value of `groups`, stay together.
+    force : bool
+        Compare groups whose transforms were fitted unequally well, which passes for a difference.
     permutations, seed : int
         For p, which is two-sided and corrected for all columns of all maps. 0 gives none.
     output, format : optional
@@ -78,6 +81,7 @@ def group(
     from hatools.numerics.resampling import Resampling
 
     refuse_idle("target id_column groups missing", not behavior, option("behavior"))
+    refuse_idle("force", not target, option("target"))
     refuse_idle("format", not output, f"a folder: {option('output', 'DIR/')}")
     call, table = this_call(), Table()
     request = Request(behavior, [target] if target else [], (), groups, id_column, tuple(missing))
@@ -92,7 +96,7 @@ def group(
                 f"{tables.sources}: has no column of families, so it would change nothing. Name one "
                 f"with {option('groups')}, or two groups to compare with {option('target')}."
             )
-        scan, table[:] = group_maps(maps, traits, statistic, Resampling(permutations, seed))
+        scan, table[:] = group_maps(maps, traits, statistic, Resampling(permutations, seed), force)
         sources = (*(name for each in cohort for name in each.sources), *call.files())
         scan = replace(scan, history=(*scan.history, call.step()), sources=sources)
         setattr(table, "maps", scan)  # noqa: B010

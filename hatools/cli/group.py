@@ -44,13 +44,15 @@ main = Tool(
     size and noise. Where there are few permutations, all are used. Six subjects or families are
     the fewest that can reach 0.05.
 
-    A group that aligned less well keeps less of any activation, which passes for a difference.
+    A group that aligned less well keeps less of any activation, which passes for a difference. So
+    --target first tests the groups' transforms, by their scores in the fit's check and by how much
+    they shrink a map, and refuses groups that differ in those.
 
     The table has a row for each map: the statistic's peak, the threshold for p = 0.05, and how many
     of the tested columns survive it. It is not printed when the maps go to a pipe.
 
-    ha-apply --reverse --to SUBJECT takes the effect to a brain. It mixes columns, so read t and p
-    only where they were computed.
+    ha-apply --reverse --to SUBJECT takes the effects to a brain. It mixes columns, so it leaves out
+    t and p: read those where they were computed.
     """,
     examples=[
         ("Where is each map not zero?", "ha-group betas/*run-2* -o group.dscalar.nii"),
@@ -67,6 +69,7 @@ main = Tool(
         Option("--statistic", "Test t, or the mean itself. Two groups' p is always from t."),
         *shared.BEHAVIOR,
         Option("--target COLUMN", "Compare the two groups in this column of --behavior."),
+        Option("--force", "Compare the groups even if they aligned unequally well."),
         shared.PERMUTATIONS,
         Option(
             "-o --output PATH",

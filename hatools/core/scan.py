@@ -102,6 +102,9 @@ class Stretch:
         return bool(self.spans_in(other))
 
 
+type Quality = tuple[tuple[str, float], ...]
+
+
 @dataclass(frozen=True)
 class Alignment:
     """The transform that a scan went through."""
@@ -116,6 +119,8 @@ class Alignment:
     """The subject whose own space the scan was mapped into; `None` is the template's."""
     run: str | None = None
     """What the scan's run was called then, as `training` would call it."""
+    quality: Quality = ()
+    """Named measures of how well the subject's transform into the template was fitted."""
 
 
 UNTRACED = Alignment("unknown", "unknown", (), True, "an unknown method")

@@ -7,6 +7,7 @@ import numpy as np
 from hatools.core.scan import Alignment, Frames, Scan
 from hatools.core.traits import Behavior, Row
 from hatools.errors import HatoolsError, listing, option
+from hatools.evaluate.equal_fits import require_equal_fits
 from hatools.evaluate.subject_maps import SubjectMaps
 from hatools.notices import log, progress
 from hatools.numerics.familywise import LEVEL, MaximumTest
@@ -15,10 +16,17 @@ from hatools.space.layout import digest
 
 
 def group_maps(
-    maps: SubjectMaps, behavior: Behavior | None, statistic: str, resampling: Resampling
+    maps: SubjectMaps,
+    behavior: Behavior | None,
+    statistic: str,
+    resampling: Resampling,
+    force: bool,
 ) -> tuple[Scan, list[Row]]:
     """A scan of every effect, then every t and every p; and a row for each of the subjects' maps."""
-    subjects, families, second, contrast = _design(maps, behavior)
+    subjects, families, second, classes = _design(maps, behavior)
+    contrast = " - ".join(classes[::-1]) or None
+    if second is not None and not force:
+        require_equal_fits(maps.places, subjects, families, second, classes)
     test = MaximumTest(families, second, resampling, studentised=statistic == "t")
     stacked, found, counts = maps.read(subjects), {}, {}
     for place in progress(range(len(maps.names)), "Testing maps"):
@@ -70,22 +78,13 @@ def group_maps(
         )
     labels = [f"{maps.names[place]} {layer}".strip() for layer in layers for place in found]
     result = np.array([row for layer in layers.values() for row in layer], np.float32)
-    if (
-        contrast
-        and any(scan.alignment for scan in maps.places)
-        and any(r["surviving"] for r in rows)
-    ):
-        log.warning(
-            "a group that aligned less well keeps less of any activation, which passes for a "
-            "difference. Compare the groups' fits with ha-isc, and test their unaligned maps too"
-        )
     return _as_scan(result, labels, maps, statistic), rows
 
 
 def _design(
     maps: SubjectMaps, behavior: Behavior | None
-) -> tuple[list[str], np.ndarray, np.ndarray | None, str | None]:
-    """The subjects to test, their families and, with two groups, a mask of the second and words for it."""
+) -> tuple[list[str], np.ndarray, np.ndarray | None, Sequence[str]]:
+    """The subjects to test, their families and, with two groups, a mask of the second and their names."""
     subjects = np.array(maps.subjects, object)
     if len(subjects) < 2:
         raise HatoolsError(
@@ -95,15 +94,14 @@ def _design(
     related = behavior.groups if behavior else None
     families = np.arange(len(subjects)) if related is None else related
     if not (behavior and behavior.targets):
-        return list(subjects), families, None, None
+        return list(subjects), families, None, ()
     target = behavior.two_classes()
     if not (known := np.isfinite(target.values)).all():
         log.warning("left out, having no %s: %s", target.name, listing(subjects[~known]))
     second = target.values[known] == 1
     if min(second.sum(), (~second).sum()) < 2:
         raise HatoolsError(f"{target.name}: needs two or more subjects in each class.")
-    contrast = " - ".join(target.classes[::-1])
-    return list(subjects[known]), families[known], second, contrast
+    return list(subjects[known]), families[known], second, target.classes
 
 
 def _warn_if_hopeless(test: MaximumTest, families: np.ndarray, resampling: Resampling) -> None:

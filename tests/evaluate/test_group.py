@@ -3,6 +3,7 @@
 import os
 import pty
 import subprocess
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
@@ -178,7 +179,7 @@ def test_a_planted_effect_is_stronger_aligned_and_comes_back_to_each_brain():
     names = nib.load("group.dscalar.nii").header.get_axis(0).name
     assert list(names) == ["faces effect", "faces t", "faces p"]
     run("ha-apply x.h5 --reverse --to s0 group.dscalar.nii -o back.dscalar.nii")
-    assert np.array_equal(load("back.dscalar.nii")[0] > 1.5, active[orders[0]])
+    assert np.array_equal(load("back.dscalar.nii") > 1.5, [active[orders[0]]])
     for n, order in enumerate(orders):
         (back,) = api.apply("group.dscalar.nii", "x.h5", reverse=True, to=f"s{n}")
         assert np.array_equal(back.load()[0] > 1.5, active[order])
@@ -212,10 +213,73 @@ def test_every_output_has_the_same_maps_and_workbench_opens_them():
     os.close(screen), os.close(terminal)
 
 
-def test_twins_who_differ_are_compared_on_the_maps_that_were_held_out(caplog):
+def test_twins_who_differ_are_compared_on_the_maps_that_were_held_out():
     ill, values = np.arange(16) % 2, noise(31, 40) + noise(16, 31, 40, seed=1) / 2
     values[:, 30, 0] += 9 * ill
     fit = api.fit(scans := cohort(values), method="procrustes", scheme="whole", frames="0:30")
     design = people(Family_ID=np.arange(16) // 2, ill=ill)
     (row,) = api.group(api.apply(scans, fit), behavior=design, target="ill")
-    assert (row["map"], row["p"]) == ("#31", 2 / 2**8) and "aligned less well" in caplog.text
+    assert (row["map"], row["p"]) == ("#31", 2 / 2**8)
+
+
+def test_groups_that_aligned_unequally_well_are_refused_in_every_format():
+    ill, shared = np.arange(16) % 2, noise(41, 20)
+    people(ill=ill).to_csv("people.csv", index=False)
+    design = {"behavior": "people.csv", "target": "ill", "permutations": 199}
+    maps = cohort(10 * shared[40:] + noise(16, 1, 20, seed=2), "task")
+
+    def fitted(spread, rows=40):
+        values = shared[:rows] + noise(16, rows, 20, seed=1) * (1 + spread * ill)[:, None, None] / 2
+        return api.fit(cohort(values), method="ridge", scheme="whole", penalty=1, force=True)
+
+    assert not api.group(api.apply(maps, fitted(0)), **design)[0]["surviving"]
+    aligned = list(api.apply(maps, fit := fitted(2)))
+    assert api.group(aligned, force=True, **design)[0]["surviving"]
+    gains = np.median(np.abs(api.as_matrix(fit, "s0") @ np.ones(20)))
+    assert dict(aligned[0].alignment.quality)["broad"] == pytest.approx(gains, rel=1e-3)
+    api.write(aligned, "all.h5"), api.write(aligned, "folder/", "npy")
+    for scans in ("all.h5", "folder/", api.apply(aligned, fit, reverse=True, to="s1")):
+        with pytest.raises(api.HatoolsError, match="aligned unequally well"):
+            api.group(scans, **design)
+    line = "ha-convert all.h5 | ha-group --behavior people.csv --target ill -o none.h5"
+    fails(line, "aligned unequally well", "--force")
+    assert not Path("none.h5").exists()
+    save("s0_a.dscalar.nii", noise(1, 20), patch(20), cifti2.ScalarAxis(["a"]))
+    api.write([replace(*api.read("s0_a.dscalar.nii"), alignment=aligned[0].alignment)], "cifti/")
+    assert api.read("cifti/")[0].alignment == aligned[0].alignment
+    with pytest.raises(api.HatoolsError, match="no record of how well"):
+        api.group(api.apply(maps, fitted(0, rows=6)), **design)
+
+
+def test_only_the_effects_go_back_whatever_the_file_is_called(caplog):
+    caplog.set_level("INFO", "hatools")
+    fit = api.fit(
+        cohort(noise(30, 40) + noise(6, 30, 40, seed=1)), method="procrustes", scheme="whole"
+    )
+    maps = list(api.apply(cohort(noise(6, 2, 40, seed=2), "b"), fit))
+    group = api.group(maps, output="g.h5").maps
+    api.write(api.read("g.h5"), "other.tsv")
+    (effects,) = api.apply(group.within(0, 2), fit, reverse=True, to="s1")
+    assert "only the effects" not in caplog.text
+    (stored,) = api.read("other.tsv")
+    for scan in (
+        "other.tsv",
+        stored.renamed("s1", "mine"),
+        replace(stored, map_names=()),
+        replace(stored, map_names=tuple("abcdef")),
+        replace(stored.renamed("s1", "mine"), history=()),
+        api.group(maps, "mean").maps,
+    ):
+        (back,) = api.apply(scan, fit, reverse=True, to="s1")
+        assert back.load() == pytest.approx(effects.load(), abs=1e-4)
+    assert "only the effects go through" in caplog.text
+    with pytest.raises(api.HatoolsError, match="only a group's t or p"):
+        list(api.apply(group.within(2, 4), fit, reverse=True))
+    alone = replace(fit, subjects=())
+    for call in (
+        lambda: api.apply(maps, alone),
+        lambda: api.as_matrix(alone, "s1"),
+        lambda: api.report({}, "r.html", fit={"a": alone}),
+    ):
+        with pytest.raises(api.HatoolsError, match="holds a template alone"):
+            call()

@@ -26,6 +26,7 @@ def header_of(scan: Scan) -> Record:
 
     Load the scan first: the header has the mark of its data, which would otherwise cost a reading.
     """
+    quality = scan.alignment and dict(scan.alignment.quality)
     return {
         "subject": scan.subject,
         "run": scan.run,
@@ -47,6 +48,8 @@ def header_of(scan: Scan) -> Record:
         "entities": scan.entities,
         "in_tree": scan.in_tree,
         **({"label_tables": scan.label_tables} if scan.label_tables else {}),
+        # Beside the alignment, in which released versions allow no new field.
+        **({"fit_quality": quality} if quality else {}),
     }
 
 
@@ -73,7 +76,7 @@ def scan_from_header(
         measure=header["measure"],
         fisher_z=bool(header["fisher_z"]),
         zscored=bool(header["zscored"]),
-        alignment=header["alignment"] and _alignment(header["alignment"], name[1]),
+        alignment=header["alignment"] and _alignment(header, name[1]),
         history=steps_from(header["history"]),
         format=str(header["format"]),
         sources=sources,
@@ -138,13 +141,14 @@ def _frames(record: Record) -> Frames:
 
 
 def _alignment_record(alignment: Alignment) -> Record:
-    return vars(alignment) | {
+    return {name: value for name, value in vars(alignment).items() if name != "quality"} | {
         "training": stretch_records(alignment.training),
         "training_origins": [stretch.mark for stretch in alignment.training],
     }
 
 
-def _alignment(record: Record, run: str) -> Alignment:
-    fields = {"run": run, **record}
+def _alignment(header: Record, run: str) -> Alignment:
+    fields = {"run": run, **header["alignment"]}
+    quality = tuple((str(n), float(x)) for n, x in dict(header.get("fit_quality", ())).items())
     training = stretches_from(fields.pop("training"), fields.pop("training_origins", ()))
-    return Alignment(training=training, **fields)
+    return Alignment(training=training, quality=quality, **fields)
