@@ -72,7 +72,7 @@ def decode(
         A label for each frame, with `subject` and `run` columns if they differ. For maps, a `map`
         column may name them; with no labels, their names are the labels.
     classifier : {"nu-svm", "ridge", "adaboost"}, optional
-        By default nu-svm, or adaboost with a `target`.
+        By default nu-svm; ridge in the searchlights of a `map`; or adaboost with a `target`.
     events : str, optional
         In place of labels, BIDS events: a path that may have `{subject}`, `{run}` and `{dir}`.
     lag, tr : float
@@ -127,12 +127,14 @@ def decode(
         if tables:
             _subjects(scans, frame_labels, tables, outputs)
         else:
-            _frames(scans, frame_labels, classifier or "nu-svm", outputs)
+            _frames(scans, frame_labels, classifier, outputs)
         outputs.protect(frame_labels.files if frame_labels else ())
     return outputs.table
 
 
-def _frames(source: Scans, labels: Labeller | None, classifier: str, outputs: Results) -> None:
+def _frames(
+    source: Scans, labels: Labeller | None, classifier: str | None, outputs: Results
+) -> None:
     from hatools.evaluate.decode import accuracy_map, decode
     from hatools.evaluate.patterns import gather_patterns
     from hatools.evaluate.regional import LocalModels, regions_of
@@ -143,12 +145,14 @@ def _frames(source: Scans, labels: Labeller | None, classifier: str, outputs: Re
     patterns = gather_patterns(how.held_out(scans) if how else scans, labels)
     first = patterns.scans[0][0]
     regions = regions_of(first, how) if how else None
-    decoding = decode(patterns, classifier)
+    decoding = decode(patterns, classifier or "nu-svm")
     outputs.add_rows(decoding.rows())
     outputs.add_rows(decoding.confusion(), "confusion")
     if how and regions:
         models = LocalModels(list(scans), how, regions) if how.model else None
-        scores = accuracy_map(decoding, regions, models, classifier)
+        # Where there is nothing to decode, the nu-SVM takes up to 20 s a searchlight.
+        usual = "ridge" if how.scheme == "searchlight" else "nu-svm"
+        scores = accuracy_map(decoding, regions, models, classifier or usual)
         outputs.add_scans(regions.scan({"accuracy": scores}, first, "decode"), "map")
 
 
