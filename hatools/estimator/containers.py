@@ -35,6 +35,8 @@ class Unpacker:
     rows: str | None = None
     fitted: Callable[[str], Space | None] = lambda subject: None
     """The columns that a fit expects of a subject's arrays."""
+    maps: bool = False
+    """Whether arrays hold maps, whichever way round they are."""
 
     def cohort(self, given: Any, names: Callable[[int], Sequence[str]]) -> Unpacked:
         """`names` gives the subjects of a list of that many. Scans have their own."""
@@ -116,9 +118,8 @@ class Unpacker:
     def _array(self, given: Any, subject: str, run: str) -> Scan:
         expected = self.fitted(subject)
         # As in a NIfTI file, a single row is a map: it has no spread to be z-scored by.
-        is_map = self.rows == "maps" or getattr(given, "shape", ())[self.rows == "regions" :][
-            :1
-        ] == (1,)
+        one_row = getattr(given, "shape", ())[self.rows == "regions" :][:1] == (1,)
+        is_map = self.maps or self.rows == "maps" or one_row
         kind: Kind | None = "maps" if is_map else "series" if expected else None
         scan = scan_of_array(given, subject, run, expected or self.placement, kind, rows=self.rows)
         return replace(scan, space=expected) if expected and not column_names(expected) else scan

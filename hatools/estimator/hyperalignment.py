@@ -3,7 +3,7 @@
 # ruff: noqa: N803 (scikit-learn calls the data X)
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from inspect import Parameter, signature
 from pathlib import Path
@@ -38,6 +38,8 @@ _NOT_PARAMETERS = {
 }
 # The parameters that say how to read arrays and images. `api.fit` gets the rest.
 _FOR_READING = {"coordinates", "mesh", "mask", "rows"}
+# An array with fewer rows is more likely a few contrasts than a series.
+_FEWEST_FRAMES = 10
 
 
 def _with_other_options[F: Callable[..., None]](init: F) -> F:
@@ -79,7 +81,7 @@ class Hyperalignment(BaseEstimator):
         Where the columns are, as for `Scan.from_array`. NIfTI images need the mask.
     rows : {"frames", "regions", "maps"}, optional
         Settles arrays that are refused for looking transposed, or says that their rows are maps,
-        such as betas, which `transform` does not z-score.
+        such as betas, which `transform` does not z-score. After a fit on maps, arrays are maps.
     **options
         Any other option of `api.fit`, such as `passes`, `atlas`, `train`, `kernel` or `seed`.
 
@@ -175,7 +177,8 @@ class Hyperalignment(BaseEstimator):
             A list has every subject, in the order of `subjects_`. A dict may have any of them.
         zscore : bool
             Z-score each column before and after, as `ha-apply` does. Turn it off for a few maps
-            whose means matter. Scans and images that hold maps are never z-scored.
+            whose means matter: under 10 rows are refused otherwise, unless `rows` is "frames".
+            Scans and images that hold maps are never z-scored.
 
         Returns
         -------
@@ -229,6 +232,41 @@ class Hyperalignment(BaseEstimator):
             scans = [reordered(scan, in_file_order) for scan in scans]
         return self._apply(Unpacked(scans, repack), reverse=True, zscore=zscore)
 
+    def transfer(self, X: Any) -> Any:
+        """Predict each subject's maps from the other subjects', as `ha-transfer` does.
+
+        Parameters
+        ----------
+        X : list or dict
+            For each subject, maps x columns, such as contrasts that the fit did not see. A dict
+            may leave out those who have none.
+
+        Returns
+        -------
+        list or dict of arrays
+            Maps x each subject's own columns, for everyone in the fit. A subject's own maps never
+            reach their prediction. `api.transfer` gives scores too, and takes several runs.
+
+        Examples
+        --------
+        >>> model = Hyperalignment().fit(training)
+        >>> model.transfer({name: held_out[name][:2] for name in ("ann", "bo")})["cy"].shape
+        (2, 20)
+        """
+        scans = self._unpack(X, self._own_space, maps=True).scans
+        if len({scan.run for scan in scans}) > 1:
+            raise UsageError("X has several runs. Give one at a time, or use `api.transfer`.")
+        results = vars(api.transfer(scans, self._fitted()))["predicted"]
+        # Rows are known only by their place, so none may go missing.
+        if len(results[0].frames) < max(len(scan.frames) for scan in scans):
+            raise HatoolsError("X has maps that the fit was trained on. Give only the others.")
+        arrays = {scan.subject: reordered(scan, in_numpy_order).load() for scan in results}
+        arrays = {name: each.T if self.rows == "regions" else each for name, each in arrays.items()}
+        if not isinstance(X, Mapping):
+            return [arrays[name] for name in self.subjects_ if name in arrays]
+        keys = {subject_key(str(key)): key for key in X}
+        return {keys.get(subject_key(name), name): each for name, each in arrays.items()}
+
     def add(self, X: Any, y: Any = None) -> Self:
         """Align new subjects to the template. It stays as it is, and so do the others' maps.
 
@@ -252,7 +290,9 @@ class Hyperalignment(BaseEstimator):
         own_columns = fitted.components and not has_places(fitted.space)
         placed = None if own_columns else in_numpy_order(fitted.space)
         unpacker = self._unpacker(fitted.space)
-        unpacker = replace(unpacker, fitted=lambda _: unpacker.placement or placed)
+        unpacker = replace(
+            unpacker, fitted=lambda _: unpacker.placement or placed, maps=self._takes_maps()
+        )
         scans = unpacker.cohort(X, lambda count: _numbered(count, len(known))).scans
         if again := {scan.subject: None for scan in scans if subject_key(scan.subject) in known}:
             raise HatoolsError(
@@ -415,7 +455,10 @@ class Hyperalignment(BaseEstimator):
         voxels = fitted if placement is None or self.mask is None else in_file_order(placement)
         return Unpacker(placement, _as_mask(voxels), self.rows)
 
-    def _unpack(self, X: Any, space_of: Callable[[str], Space]) -> Unpacked:
+    def _takes_maps(self) -> bool:
+        return self._fitted().settings.of_maps and self.rows != "frames"
+
+    def _unpack(self, X: Any, space_of: Callable[[str], Space], maps: bool = False) -> Unpacked:
         """After the fit, its own spaces say where the columns are."""
         subjects = self.subjects_
 
@@ -429,12 +472,20 @@ class Hyperalignment(BaseEstimator):
 
         mask = _as_mask(space_of(subjects[0]))
         unpacker = Unpacker(None, mask, self.rows, lambda name: in_numpy_order(space_of(name)))
-        unpacked = unpacker.cohort(X, everyone)
+        unpacked = replace(unpacker, maps=maps or self._takes_maps()).cohort(X, everyone)
         for subject in dict.fromkeys(scan.subject for scan in unpacked.scans):
             self._transform_of(subject)
         return unpacked
 
     def _apply(self, unpacked: Unpacked, **options: Any) -> Any:
+        if options.get("zscore") and self.rows != "frames":
+            for scan in unpacked.scans:
+                if scan.in_memory and scan.kind == "series" and len(scan.frames) < _FEWEST_FRAMES:
+                    raise HatoolsError(
+                        f"{scan}: has only {len(scan.frames)} rows, and z-scoring each column would "
+                        "leave little of them. For maps, such as contrasts, give `zscore=False`. "
+                        'For so short a series, set `rows="frames"`.'
+                    )
         return unpacked.repack(iter(api.apply(unpacked.scans, self._fitted(), **options)))
 
     def _fit(self, scans: Sequence[Scan], y: Any) -> None:

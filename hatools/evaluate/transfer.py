@@ -66,7 +66,14 @@ class Transfer:
         self.routes, self.file = Routes(files), files[0]
         self.subjects = [subject for subject in self.routes.subjects if wanted(subject)]
         self.shares_columns = not any(own.space for file in files for own in file.subjects)
-        self.routes.require(scans[0], [scan.subject for scan in scans])
+        if unknown := [scan for scan in scans if scan.subject not in self.routes]:
+            if unknown[0].alignment:
+                raise HatoolsError(
+                    f"{unknown[0]}: is in a template's space already. To predict subjects' maps "
+                    "from a group's, take it through ha-apply --reverse."
+                )
+            remedy = f" {option('exclude')} leaves a subject out."
+            self.routes.require(unknown[0], [scan.subject for scan in unknown], remedy)
         for scan in scans:
             self._check(scan)
         by_run = grouped(scans, lambda scan: scan.run)
@@ -82,6 +89,13 @@ class Transfer:
         if self.shares_columns:
             spaces = {scan.space for scan in scans}
             self.covered = np.any([locate(self.file.space, s) != ABSENT for s in spaces], axis=0)
+            if lacking := np.count_nonzero(~self.covered[self.file.columns]):
+                log.warning(
+                    "the maps lack %d of the %d columns that were aligned, so predictions near those "
+                    "are poorer. Give the maps whole, and take a region from the predictions.",
+                    lacking,
+                    len(self.file.columns),
+                )
         self.scores: dict[tuple[str, _Run], list[Scores]] = {}
 
     def _check(self, scan: Scan) -> None:
@@ -135,10 +149,13 @@ class Transfer:
         lone = [run.first for run in self.runs if len(run.scans) < 2]
         one_giver = len({scan.subject for scan in lone}) == 1 < len(self.subjects)
         if len(lone) == len(self.runs) and (only_scores or not one_giver):
-            raise HatoolsError(
-                f"{listing(lone, 2)}: no run has two or more "
-                f"subjects. See the names with ha-info, and correct them with {option('pattern')}."
-            )
+            remedy = f"See the names with ha-info, and correct them with {option('pattern')}."
+            if len({scan.subject for scan in lone}) == 1:
+                remedy = (
+                    "A subject is predicted from the others, so give their maps and transforms too, "
+                    f"and do not leave them out with {option('subject')}."
+                )
+            raise HatoolsError(f"{listing(lone, 2)}: no run has two or more subjects. {remedy}")
         if lone:
             log.warning("not scored, as nobody else has the run: %s", listing(lone, 3))
 

@@ -184,3 +184,13 @@ def test_workbench_opens_labels_on_the_surface(cohort):
     for name in ("own.dlabel.nii", "own.label.gii"):
         api.write(api.apply("atlas.dlabel.nii", "x.h5", to="s1"), name)
         assert "<1000>" in run(f"wb_command -file-information {name}").stdout
+
+
+def test_a_mask_that_is_taken_for_a_map_says_so(volumes, caplog):
+    (moved,) = api.apply("mask.nii.gz", "x.h5", reverse=True, to="s2")
+    assert moved.kind == "maps" and "put 'label' in its name" in caplog.text
+    caplog.clear()
+    list(api.apply("mask.nii.gz", "x.h5", reverse=True, to="s2", rows="maps"))
+    Path("mask.nii.gz").rename("ffa_label.nii.gz")
+    (moved,) = api.apply("ffa_label.nii.gz", "x.h5", reverse=True, to="s2")
+    assert moved.kind == "labels" and "in its name" not in caplog.text

@@ -10,7 +10,7 @@ import pytest
 from nibabel import cifti2
 from support import fails, load, needs_workbench, patch, run, save, scans, table
 
-from hatools import Scan, api
+from hatools import Hyperalignment, Scan, api
 
 BRAIN, NAMES = patch(60), ["faces", "places", "tools", "bodies"]
 FIT = {"features": "response", "method": "procrustes", "scheme": "whole", "force": True}
@@ -191,3 +191,52 @@ def test_refusals(maps, fit):
     nonlinear = api.fit(film, **FIT | {"method": "kernel", "components": 5})
     with pytest.raises(api.HatoolsError, match="nonlinear"):
         api.transfer(given, nonlinear)
+
+
+def test_mistakes_name_their_cause(maps, fit, caplog):
+    fails("ha-transfer s1_task.dscalar.nii x.h5", "s1_task", "from ha-fit first")
+    with pytest.raises(api.HatoolsError, match="predicted from the others"):
+        api.transfer(as_scans(maps), fit, subject="s1")
+    with pytest.raises(api.HatoolsError, match=r"^[^:]*s9[^:]*: .*no transform for s9"):
+        api.transfer(as_scans(maps | {"s9": maps["s1"] + 1}), fit)
+    group = api.group(api.apply(as_scans(maps), fit), permutations=0).maps
+    with pytest.raises(api.HatoolsError, match="ha-apply --reverse"):
+        api.transfer([group], fit)
+    assert "lack" not in caplog.text
+    for subject, values in maps.items():
+        save(
+            f"roi/{subject}_task.dscalar.nii", values[:, :20], BRAIN[:20], cifti2.ScalarAxis(NAMES)
+        )
+    api.transfer("roi/", "x.h5")
+    assert "lack 40 of the 60 columns" in caplog.text
+
+
+@pytest.mark.parametrize("rows", [None, "maps"])
+def test_the_estimator_predicts_arrays(rows):
+    training, data = responses(100, 0.3, 1), responses(4, 0.5, 2)
+    model = Hyperalignment(rows=rows, **FIT).fit(training)
+    predicted = model.transfer({s: data[s] for s in list(data)[:4]})
+    aligned = model.transform(data, zscore=False)
+    for subject, others in (("s1", ["s2", "s3", "s4"]), ("s5", ["s1", "s2", "s3", "s4"])):
+        mean = np.mean([aligned[other] for other in others], axis=0)
+        expected = model.inverse_transform({subject: mean}, zscore=False)[subject]
+        np.testing.assert_allclose(predicted[subject], expected, atol=1e-4)
+        assert mean_r(data[subject], predicted[subject]) > 0.5
+    noise = list(np.random.default_rng(3).standard_normal((5, 30, len(BRAIN))))
+    assert abs(np.mean(list(map(mean_r, noise, model.transfer(noise), strict=True)))) < 0.05
+    with pytest.raises(api.HatoolsError, match=r"fitted on|trained on"):
+        model.transfer(training)
+    if rows:
+        with pytest.raises(api.HatoolsError, match="trained on"):
+            model.transfer({s: np.vstack([data[s], training[s][7]]) for s in data})
+
+
+def test_the_estimator_does_not_z_score_maps_away():
+    training, data = responses(100, 0.3, 1), responses(2, 0.5, 2)
+    with pytest.raises(api.HatoolsError, match=r"only 2 rows.*zscore=False"):
+        Hyperalignment(**FIT).fit(training).transform(data)
+    model = Hyperalignment(rows="maps", **FIT).fit({s: training[s] for s in list(data)[:4]})
+    model.save("maps.h5")
+    loaded = Hyperalignment.load("maps.h5").add({"s5": training["s5"]})
+    for subject, values in loaded.transform(data).items():
+        np.testing.assert_allclose(values, data[subject] @ loaded.matrix(subject).T, atol=1e-4)

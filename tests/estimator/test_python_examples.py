@@ -12,8 +12,8 @@ from hatools import Hyperalignment, Scan
 
 PAGE = (ROOT / "docs/python.md").read_text()
 BLOCKS = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
-# The fourth needs files, and runs with the examples of the commands.
-FIRST, DECODING, STATISTICS, _, LOGGING = BLOCKS
+# The fifth needs files, and runs with the examples of the commands.
+FIRST, BETAS, DECODING, STATISTICS, _, LOGGING = BLOCKS
 
 
 def ran(block):
@@ -24,6 +24,12 @@ def ran(block):
 def test_the_first_example_aligns():
     names = ran(FIRST)
     assert (names["aligned"][0] * names["aligned"][1]).mean() > 0.35
+
+
+def test_betas_are_predicted_and_tested():
+    names = ran(BETAS)
+    assert np.corrcoef(names["predicted"][0][0], names["test"][0][0])[0, 1] > 0.2
+    assert names["in_brain"].shape == names["p"].shape == (2, 216)
 
 
 def test_decoding_is_short_and_has_no_leak():
@@ -57,6 +63,7 @@ def test_messages_can_be_shown(caplog):
 METHODS = [
     "fit",
     "transform",
+    "transfer",
     "fit_transform",
     "inverse_transform",
     "add",

@@ -70,4 +70,13 @@ def _look_like_labels(image: Any, path: Path) -> bool:
         return False
     keys = values.round()
     is_mask = len(np.unique(keys[keys != 0])) == 1
-    return bool(_OF_LABELS.search(path.name)) or not (is_mask or is_graded(keys))
+    if _OF_LABELS.search(path.name):
+        return True
+    if is_mask:
+        log.warning(
+            "%s: taking this mask for a map, so the result is weights and no mask. To move it as a "
+            "region, put 'label' in its name; %s says that it is a map.",
+            path,
+            option("rows", "maps"),
+        )
+    return not (is_mask or is_graded(keys))

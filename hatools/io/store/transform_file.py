@@ -167,6 +167,9 @@ def _subjects(file: hdf5.StoredFile) -> tuple[SubjectTransform, ...]:
     )
 
 
+_OF_SCANS = (".nii", ".nii.gz", ".gii", ".mgz", ".tsv", ".csv", ".npy")
+
+
 def read_all(
     path: Path, or_template: bool = False, like: Transforms | None = None
 ) -> list[Transforms]:
@@ -176,6 +179,11 @@ def read_all(
     )
     if not paths:
         raise HatoolsError(f"{path}: holds no .h5 transform files.")
+    if path.is_file() and path.name.endswith(_OF_SCANS):
+        raise HatoolsError(
+            f"{path}: is not a file of transforms. Name the .h5 file from ha-fit first, and then "
+            "the scans."
+        )
     first = read(paths[0], like)
     fits = [first, *(read(each, first) for each in paths[1:])]
     return (
