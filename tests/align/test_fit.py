@@ -253,7 +253,7 @@ def test_mistakes_name_the_subject_and_the_remedy():
     fails("ha-fit s1* -o y.h5", "two or more subjects")
     fails("ha-fit --spacing 6 *.nii -o y.h5", "--spacing", status=2)
     fails("ha-fit --atlas glasser *.nii -o y.h5", "--scheme parcels", status=2)
-    fails("ha-apply s1_run-1.dtseries.nii *.nii -o y.h5", "s1_run-1", "HDF5")
+    fails("ha-apply s1_run-1.dtseries.nii *.nii -o y.h5", "s1_run-1", "from ha-fit first")
     np.save("a_1.npy", np.random.default_rng(0).random((9, 4)))
     fails("ha-fit a_1.npy -o y.h5", "a_1.npy", "--scheme whole")
 
