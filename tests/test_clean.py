@@ -6,6 +6,9 @@ import numpy as np
 import pytest
 from support import fails, load, patch, run, save, save_movie, table
 
+from hatools import Scan, api
+from hatools.errors import HatoolsError
+
 MOTION = ["trans_x", "trans_y", "trans_z", "rot_x", "rot_y", "rot_z"]
 rng = np.random.default_rng(0)
 
@@ -91,3 +94,24 @@ def test_a_folder_never_keeps_a_run_that_is_now_left_out():
     line = "ha-clean s?_a.npy --censor '{subject}.tsv' --min-frames 30 -o out/ --max-fd"
     run(f"{line} 0.5")
     fails(f"{line} 0.2", "out/s2_a.npy", "now left out")
+    said = run(f"{line.replace('out/', 'new/')} 0.2").stderr
+    assert "left out s2_a.npy" in said and "frames censored" not in said
+
+
+def test_a_folder_never_keeps_a_subject_who_is_now_excluded():
+    rng = np.random.default_rng(0)
+    names = [f"sub-{n}/func/sub-{n}_task-rest_space-fsLR_bold.dtseries.nii" for n in (1, 2, 10)]
+    for name in names:
+        save(f"raw/{name}", rng.standard_normal((30, 6)), patch(6))
+    line = "ha-clean raw/ --detrend -o"
+    run(f"{line} out/ --exclude 1 && {line} out/ --exclude 1 && {line} out/ --subject 1")
+    before = {path: path.stat().st_mtime_ns for path in Path("out").rglob("*")}
+    fails(f"{line} out/ --exclude 1", "out/sub-1/func/sub-1_", "--exclude")
+    assert {path: path.stat().st_mtime_ns for path in Path("out").rglob("*")} == before
+    # Runs that nobody cleaned are no earlier result.
+    api.clean("raw", detrend=True, exclude="1", output="raw/")
+
+    scans = [Scan.from_array(rng.standard_normal((30, 6)), name, "a") for name in ("x", "x_1.5")]
+    api.clean(scans, detrend=True, output="flat/")
+    with pytest.raises(HatoolsError, match=r"would read: flat/x_1\.5_a\.\w+\. "):
+        api.clean(scans, detrend=True, exclude="x_1.5", output="flat/")

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hatools.api.calls import Name, Names, Scans, command, refuse_idle, this_call
-from hatools.api.inputs import filtered
+from hatools.api.inputs import filtered, subject_choice
 from hatools.api.values import NAMES, READING, Band, Number, OneOf, Place, Whole
 from hatools.errors import HatoolsError, UsageError, listing, option
 
@@ -91,7 +91,7 @@ def clean(
         scan has been given.
     output, format : optional
         Write the scans as `write` does, in place of returning them. A folder that holds an earlier
-        cleaning of a run that is now left out is refused.
+        cleaning of a run that is now left out, or of a subject who is now excluded, is refused.
     **options
         Those of `read`.
 
@@ -113,6 +113,7 @@ def clean(
     from hatools.clean.runs import Cleaning, judge
     from hatools.core.piped import through
     from hatools.io.disk.atomic import together
+    from hatools.io.leftovers import refuse_excluded
     from hatools.io.outputs import check_output, is_folder, write_scans
     from hatools.io.tables.confounds import NuisanceFiles
 
@@ -141,6 +142,7 @@ def clean(
     if not output:
         return filtered(scans, cleaned, recorded=True)
     check_output(output, format)
+    refuse_excluded(Path(output), subject_choice(), "ha-clean")
     with together():
         write_scans(through(iter, filtered(scans, cleaned, recorded=True)), output, format)
     return iter(())

@@ -120,7 +120,6 @@ def _judged(scan: Scan, nuisance: Nuisance, cleaning: Cleaning, step: Step) -> J
     _require_same_band(scan, nuisance, filter)
     keep = ~nuisance.drop[scan.frames.numbers]
     censored = int((~keep).sum())
-    tally("frames censored", censored, str(scan))
     fault = _too_short(int(keep.sum()), cleaning)
     if cleaning.keep_frames and not fault:
         keep &= keep.cumsum() <= cleaning.keep_frames
@@ -131,6 +130,7 @@ def _judged(scan: Scan, nuisance: Nuisance, cleaning: Cleaning, step: Step) -> J
         fault = fault or _too_little_freedom(denoiser, count, degrees)
         if count or cleaning.band or cleaning.detrend:
             kept = replace(kept, load=lambda: denoiser(scan.load(), keep))
+    tally("frames censored", 0 if fault else censored, str(scan))
     record = {**nuisance.record, "frames_censored": censored, "degrees_of_freedom": degrees}
     if filter:
         kept = replace(kept, step=filter.step, unit="SECOND")
