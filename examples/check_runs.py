@@ -91,7 +91,9 @@ class Cohort:
                     with silenced():
                         self.runs += [row | {"files": part} for row in scan_rows(part, args)]
                 except HatoolsError as error:
-                    self.reasons.append((*name, " ".join(str(error).split())))
+                    # ha-clean's advice names an option, which is no use to someone running make.
+                    reason = str(error).partition(" Say where the table is")[0]
+                    self.reasons.append((*name, " ".join(reason.split())))
 
     def drop(self, runs, reason):
         self.reasons += [(row["subject"], row["run"], reason) for row in runs]

@@ -74,6 +74,7 @@ def test_a_cohort_is_denoised_and_reaches_the_report(save_run):
         make += " TARGETS=age COVARIATES=subject_mean_fd PREDICT_OPTIONS='--permutations 0'"
     said = run(make).stderr
     assert "left out sub-2 task-rest_run-2" in said and "desc-confounds" in said
+    assert "--censor" not in said
     assert "sub-1 task-rest_run-2: the subject has no run that TRAIN=task-rest_run-1" in said
     kept = pd.read_csv("results/cleaning.tsv", sep="\t").set_index(["subject", "run"]).kept
     assert kept[kept == "no"].index.tolist() == [("sub-1", "task-rest_run-1")]
