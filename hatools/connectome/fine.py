@@ -12,7 +12,7 @@ from hatools.connectome.connectivity import (
     require_live,
     to_fisher_z,
 )
-from hatools.connectome.parcellate import parcel_means
+from hatools.connectome.parcellate import assigned, parcel_means
 from hatools.core.scan import Scan
 from hatools.errors import HatoolsError, option
 from hatools.notices import tally
@@ -43,8 +43,8 @@ def fine_connectomes(
     for scan in scans:
         scan.require("series")
         require_frames(scan)
+        assignment = assigned(atlas, scan)
         with matching(scan, f"the atlas {atlas.name}"):
-            assignment = assign(atlas, scan.space)
             space = _cortex_of(scan.space) if cortex_only else scan.space
             groups = _parcels_and_rest(atlas, space) if residual else []
         targets = assignment.parcels

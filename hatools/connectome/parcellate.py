@@ -10,10 +10,12 @@ import numpy as np
 
 from hatools.core.blocks import InBlocks
 from hatools.core.scan import Scan
+from hatools.errors import HatoolsError, option
 from hatools.notices import DEAD_COLUMNS, tally
 from hatools.numerics.standardize import cache_blocks, floor_of, shift_and_scale, shift_live
 from hatools.runtime.parallel import for_each
 from hatools.space.atlas import Assignment, Atlas, assign
+from hatools.space.layout import Columns
 from hatools.space.matching import matching
 
 Averaging = Literal["series", "zscore", "maps"]
@@ -28,14 +30,13 @@ def parcellate(
     Each scan gives one for each atlas in turn, and is read once for them all. A parcel is NaN if
     less than `min_coverage` of it is live.
     """
+    mentions = [f" of {atlas.name}" * (len(atlases) > 1) for atlas in atlases]
     for scan in scans:
         scan.require("series", "maps")
-        assignments = []
-        for atlas in atlases:
-            with matching(scan, f"the atlas {atlas.name}"):
-                assignments.append(assign(atlas, scan.space))
+        assignments = [assigned(atlas, scan) for atlas in atlases]
         averaging: Averaging = "maps" if scan.kind == "maps" else "zscore" if zscore else "series"
-        together = _Together(partial(_parcellated, scan, assignments, averaging, min_coverage))
+        make = partial(_parcellated, scan, assignments, averaging, min_coverage, mentions)
+        together = _Together(make)
         for number, assignment in enumerate(assignments):
             yield replace(
                 scan,
@@ -43,6 +44,18 @@ def parcellate(
                 load=partial(together.take, number),
                 zscored=scan.zscored or averaging == "zscore",
             )
+
+
+def assigned(atlas: Atlas, scan: Scan) -> Assignment:
+    """The scan's columns in each parcel, or an error that names both."""
+    if scan.steps("ha-apply") and isinstance(scan.space, Columns):
+        raise HatoolsError(
+            f"{scan}: once aligned it has {scan.space}, with no vertices or voxels for the atlas "
+            f"{atlas.name}. A method that gives components loses those: correlate the components "
+            f"with no atlas, or fit by one such as {option('method', 'ridge', program='ha-fit')}."
+        )
+    with matching(scan, f"the atlas {atlas.name}"):
+        return assign(atlas, scan.space)
 
 
 class _Together:
@@ -61,16 +74,22 @@ class _Together:
 
 
 def _parcellated(
-    scan: Scan, assignments: Sequence[Assignment], averaging: Averaging, min_coverage: float
+    scan: Scan,
+    assignments: Sequence[Assignment],
+    averaging: Averaging,
+    min_coverage: float,
+    mentions: Sequence[str],
 ) -> list[np.ndarray]:
     if isinstance(scan.load, InBlocks) and len(scan.frames) > 1:
         found = _means_of_blocks(scan.load, scan.shape, assignments)
     else:
         series = scan.load().T
         found = [region_means(series, each.members, averaging) for each in assignments]
+    dead = (_dead(each, live) for each, (_, live) in zip(assignments, found, strict=True))
+    tally(DEAD_COLUMNS, max(dead), str(scan))
     return [
-        _covered(scan, assignment, *means, min_coverage).T
-        for assignment, means in zip(assignments, found, strict=True)
+        _covered(scan, assignment, *means, min_coverage, mention).T
+        for assignment, means, mention in zip(assignments, found, mentions, strict=True)
     ]
 
 
@@ -83,19 +102,28 @@ def parcel_means(
 ) -> np.ndarray:
     """Parcels x frames, from the scan's columns x frames. A poorly covered parcel is NaN."""
     means, live = region_means(series, assignment.members, averaging)
+    tally(DEAD_COLUMNS, _dead(assignment, live), str(scan))
     return _covered(scan, assignment, means, live, min_coverage)
 
 
+def _dead(assignment: Assignment, live: np.ndarray) -> int:
+    return sum(map(len, assignment.members)) - int(live.sum())
+
+
 def _covered(
-    scan: Scan, assignment: Assignment, means: np.ndarray, live: np.ndarray, min_coverage: float
+    scan: Scan,
+    assignment: Assignment,
+    means: np.ndarray,
+    live: np.ndarray,
+    min_coverage: float,
+    of_atlas: str = "",
 ) -> np.ndarray:
     """The means, with NaN for parcels that have too few `live` columns."""
     coverage = live / np.bincount(assignment.parcels.labels, minlength=len(live)).clip(min=1)
     missing = (live == 0) | (coverage < min_coverage)
     means[missing] = np.nan
-    tally(DEAD_COLUMNS, sum(map(len, assignment.members)) - int(live.sum()), str(scan))
     worst = f"{assignment.parcels.names[coverage.argmin()]} is {coverage.min():.0%} covered"
-    tally("poorly covered parcels set to NaN", int(missing.sum()), f"{scan} ({worst})")
+    tally(f"poorly covered parcels{of_atlas} set to NaN", int(missing.sum()), f"{scan} ({worst})")
     return means
 
 

@@ -80,6 +80,18 @@ def test_several_atlases_need_outputs_of_their_own(study):
     assert set(Path().rglob("*")) == before
 
 
+def test_messages_say_which_atlas_has_a_poorly_covered_parcel():
+    data = np.random.default_rng(1).standard_normal((30, 40))
+    data[:, :8] = 0
+    save("s1_a.dtseries.nii", data, brain := patch(40))
+    save_atlas("small.dlabel.nii", np.arange(40) // 10 + 1, brain)
+    save_atlas("large.dlabel.nii", np.arange(40).clip(max=6) // 6, brain)
+    line = "ha-parcellate s1_a* --atlas small.dlabel.nii --atlas large.dlabel.nii -o {atlas}.h5"
+    said = run(line).stderr
+    assert "left out: 8 in" in said
+    assert "parcels of small.dlabel.nii set to NaN: 1" in said and "of large" not in said
+
+
 @pytest.mark.parametrize("frames", [40, 330, 700])
 def test_means_equal_the_matrix_with_gaps_and_any_threads(frames):
     """Raw values, dead and unaligned columns, a censored frame, and tiles that no parcel needs."""
@@ -121,6 +133,9 @@ def test_every_kind_of_transform(name):
     if name == "srm":
         (connectome,) = api.connectomes(path, transform=fit)
         np.testing.assert_allclose(connectome.load(), np.corrcoef(aligned.T), atol=1e-5)
+        for parcels in "atlas", "targets":
+            with pytest.raises(HatoolsError, match=r"once aligned.*gives components"):
+                list(api.connectomes(path, transform=fit, **{parcels: "yeo7"}))
     else:
         keys = np.arange(aligned.shape[1]) % 3
         api.write([scan], "aligned.dtseries.nii")
