@@ -73,6 +73,7 @@ def test_the_page_has_the_commands_numbers_and_keeps_text_as_text():
     for number, label in ((3, "BMI, ridge: r"), (5, "Gender, ridge: auc")):
         (row,) = (row for row in rows if label in row)
         assert row[5:7] == [f"{found[number]['value']:.3f}" for found in scores]
+    assert min(found[3]["value"] for found in scores) > 0 and "no inverse relation" not in page
     assert next(row for row in rows if "outlier" in row)[1] == "100007"
     assert "Guntupalli et al., 2018" in page and "fitted on r1" in page and "Shen" not in page
     assert {"gain-1.svg", "prediction-2.svg", "answer-1.svg"} <= {
@@ -218,6 +219,8 @@ def test_both_scales_equal_a_plain_script_and_answer_from_the_valid_rows(monkeyp
         "80 frames each",
         "TR of 0.72 s",
         "a1 (frames 0 to 79)",
+        "for the runs a1, a2, and on b1",
+        "connectivity targets (even patches of the data)",
         "2 passes",
         "Check, match",
     ):
@@ -230,6 +233,19 @@ def test_both_scales_equal_a_plain_script_and_answer_from_the_valid_rows(monkeyp
     assert "No row is valid" in answer_of(page)["Prediction"] and "not the same data" in page
     api.write(api.connectomes(scans, targets="atlas.nii", residual=True), "residual.h5")
     fails("ha-report residual.h5 shared-fine.h5 -o s.html", "residual and correlation")
+
+
+def test_a_negative_r_of_noise_is_explained():
+    rng = np.random.default_rng(0)
+    Path("t.csv").write_text("subject,x\n" + "".join(f"s{n},{rng.normal()}\n" for n in range(12)))
+    found = {}
+    for name in "ab":
+        noise = [Scan.from_array(rng.normal(size=(40, 30)), f"s{n}", "rest") for n in range(12)]
+        found[name] = api.predict(api.connectomes(noise), "t.csv", "x", permutations=0).predictions
+    api.report({}, "r.html", predictions=found)
+    page = Path("r.html").read_text()
+    (row,) = (row for row in rows_of(page) if "x, ridge: r" in row)
+    assert min(map(float, row[5:7])) < 0 and "no inverse relation" in page
 
 
 def test_sentences_claim_only_what_the_intervals_show():
@@ -258,7 +274,7 @@ def test_sentences_claim_only_what_the_intervals_show():
         (down, level, "it removed stable"),
         (level, up, "it added noise"),
         (down, up, "both added noise and"),
-        (level, level, "does not show whether"),
+        (level, level, "neither is sure enough"),
     ):
         assert words in said(down, parts=Retest(down, stable, noise))
 

@@ -110,7 +110,7 @@ def chosen_structures(space: Space, settings: FitSettings) -> Space:
 def connectivity_targets(space: Space, anatomy: Anatomy = Anatomy()) -> Ragged:
     """The chosen atlas's parcels; else Glasser's; else, on other spaces, even patches."""
     atlas = anatomy.target_atlas
-    if atlas is None and _has_standard_hemisphere(space):
+    if atlas is None and has_standard_hemisphere(space):
         atlas = atlases.built_in("glasser")
     if atlas is not None:
         members = [group for group in atlases.assign(atlas, space).members if len(group)]
@@ -125,7 +125,7 @@ def connectivity_targets(space: Space, anatomy: Anatomy = Anatomy()) -> Ragged:
     return Ragged.of(members)
 
 
-def _has_standard_hemisphere(space: Space) -> bool:
+def has_standard_hemisphere(space: Space) -> bool:
     if not isinstance(space, Grayordinates):
         return False
     surfaces = [structure for structure in space.structures if structure.on_surface]

@@ -141,7 +141,7 @@ def _why(parts: Retest) -> str:
         return f"{amounts}: it both added noise and {removed}"
     if noise.sign > 0:
         return f"{amounts}: it added noise, and is not shown to have removed topography"
-    return f"{amounts}, which does not show whether topography was removed or noise added"
+    return f"{amounts}, but neither is sure enough to show whether topography was removed or noise added"
 
 
 def _joined(items: Sequence[str], word: str = "and") -> str:

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from hatools import __version__
 from hatools.align.methods import METHODS, about
+from hatools.align.plan import has_standard_hemisphere
 from hatools.core.scan import Scan, Stretch
 from hatools.core.transform import Transforms
 from hatools.errors import listing
@@ -151,6 +152,7 @@ def _treatment(name: str, scans: Sequence[Scan]) -> str:
         fit + f" for the runs {listing(dict.fromkeys(s.visit for s in own))}" * (len(used) > 1)
         for fit, own in sorted(used.items())
     ]
+    fits[1:] = [f"and on {fit}" for fit in fits[1:]]
     control_note = ", and each subject went through another's transform" * (control == "shuffle")
     return (
         f"The set “{name}” was hyperaligned ({'; '.join(cited)}) by {method}. "
@@ -167,11 +169,11 @@ def _fit(name: str, fit: Transforms) -> str:
     if fit.template:
         said.insert(0, f"a template of {len(fit.template.subjects)} subjects")
     if fit.template and fit.template.plan.targets and settings.features != "response":
-        atlas = (
-            f"the atlas {settings.target_atlas}" if settings.target_atlas else "the default parcels"
-        )
+        standard = has_standard_hemisphere(fit.template.plan.space)
+        atlas = settings.target_atlas or "glasser" * standard
+        source = f"the parcels of the atlas {atlas}" if atlas else "even patches of the data"
         count = (fit.template.plan.targets.sizes > 0).sum()
-        said.append(f"{count} connectivity targets from {atlas}")
+        said.append(f"{count} connectivity targets ({source})")
     said += [f"{option.replace('_', ' ')} {value}" for option, value in settings.parameters.items()]
     text = f"The fit “{name}” had {', '.join(said)}."
     tried = fit.validation[0] if fit.validation else {}

@@ -37,6 +37,12 @@ class Score(NamedTuple):
         return not self.valid and self.difference.design != "unaligned"
 
     @property
+    def below_chance(self) -> bool:
+        """Whether it is a prediction's r, and negative in either set."""
+        row = self.difference
+        return row.label.endswith(": r") and min(row.reference, row.value) < 0
+
+    @property
     def secondary(self) -> bool:
         """Whether it is a prediction's second score, after r or AUC."""
         return self.difference.label.endswith((": mae", ": accuracy"))
