@@ -154,6 +154,8 @@ class Tool(click.Command):
         # Idle BLAS and torch threads otherwise spin, and take a core from the next command in the pipe.
         os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
         os.environ.setdefault("GOMP_SPINCOUNT", "3000")
+        # SciPy imports numpy.testing, which spends a quarter of a second on pytest if it is installed.
+        sys.modules.setdefault("pytest", None)  # type: ignore[arg-type]
         keep_freed_memory()
         Wording.flags = True
         with leaving_nothing(str(self.name)), console(str(self.name), ctx.params["quiet"]):
