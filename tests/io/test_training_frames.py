@@ -127,6 +127,6 @@ def test_aligned_data_with_no_record_are_refused_and_raw_data_are_not():
 def test_no_folder_is_stored(fitted):
     run(f"ha-apply {Path.cwd()}/x.h5 {Path.cwd()}/s1_run-2.dtseries.nii -o z.dtseries.nii")
     (scan,) = api.read("z.dtseries.nii")
-    assert scan.steps("ha-apply")[0]["transforms"] == "x.h5"
+    assert scan.steps("ha-apply")[0]["transforms"] == ["x.h5"]
     text = nib.load("a/s1_run-2.dtseries.nii").header.matrix.metadata["Provenance"]
     assert "/" not in text and load("z.dtseries.nii").shape == (80, 40)
