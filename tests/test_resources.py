@@ -107,8 +107,9 @@ def python(script):
 def test_a_forked_child_can_use_the_api():
     save_movie(block(shape=(12, 12, 12)), subjects=2)
     assert python(
-        "import glob, os\n"
+        "import glob, os, warnings\n"
         "from hatools import api\n"
+        "warnings.filterwarnings('ignore', 'This process .* is multi-threaded')\n"
         "api.set_threads(2)\n"
         "score = lambda: api.isc(api.read(glob.glob('*1.dtseries.nii')))[0]['isc']\n"
         "first = score()\n"

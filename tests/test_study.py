@@ -12,7 +12,7 @@ def test_the_readme_study_on_a_whole_brain():
     run(
         "ha-simulate --subjects 6 --frames 20 --families 0 --runs Rest1_LR,Rest2_LR,Rest2_RL --behavior hcp.csv -o ./"
     )
-    _, lines = re.findall(r"```sh\n(ha-fit .*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+    lines = re.findall(r"```sh\n(ha-fit .*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
     printed = run(f"set -e\n{lines}").stdout
     assert "Rest2_LR,Rest2_RL\t6\t" in printed and "shared-transform" in printed
     assert "PMAT24_A_CR\tridge\t6\tmae" in printed and "Gender\tridge\t6\tauc" in printed

@@ -70,7 +70,7 @@ class Transfer:
             if unknown[0].alignment:
                 raise HatoolsError(
                     f"{unknown[0]}: is in a template's space already. To predict subjects' maps "
-                    "from a group's, take it through ha-apply --reverse."
+                    f"from a group's, apply the transforms to it with {option('reverse', True)}."
                 )
             remedy = f" {option('exclude')} leaves a subject out."
             self.routes.require(unknown[0], [scan.subject for scan in unknown], remedy)

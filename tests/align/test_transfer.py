@@ -200,7 +200,7 @@ def test_mistakes_name_their_cause(maps, fit, caplog):
     with pytest.raises(api.HatoolsError, match=r"^[^:]*s9[^:]*: .*no transform for s9"):
         api.transfer(as_scans(maps | {"s9": maps["s1"] + 1}), fit)
     group = api.group(api.apply(as_scans(maps), fit), permutations=0).maps
-    with pytest.raises(api.HatoolsError, match="ha-apply --reverse"):
+    with pytest.raises(api.HatoolsError, match="`reverse=True`"):
         api.transfer([group], fit)
     assert "lack" not in caplog.text
     for subject, values in maps.items():
