@@ -21,7 +21,7 @@ test: lint
 	$(VENV)/bin/python -m compileall -q hatools
 	OMP_NUM_THREADS=1 $(VENV)/bin/pytest --numprocesses=2
 
-# Under a minute: every command once, and the main checks against references.
+# Every command once, and the main checks against references.
 quick: install
 	OMP_NUM_THREADS=1 $(VENV)/bin/pytest --numprocesses=2 @tests/quick.txt
 
