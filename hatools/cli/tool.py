@@ -17,6 +17,7 @@ from hatools import __version__
 from hatools.api.calls import Table
 from hatools.cli.options import Argument, Option
 from hatools.errors import HatoolsError, UsageError, Wording
+from hatools.io.disk.stopping import Stopped, die_by, leaving_nothing, stop_on_signals
 
 EXIT_STATUS = {
     0: "Success.",
@@ -27,10 +28,6 @@ _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS
 # torch's errors are known by their words, since importing it takes seconds.
 _NO_MEMORY = re.compile(r"out of memory|OutOfMemory|DefaultCPUAllocator|ALLOC_FAILED")
 _GPU = re.compile(r"cuda|cublas|cudnn|cusolver|nvidia|\bGPU", re.IGNORECASE)
-
-
-class _Stopped(BaseException):
-    """A signal to stop, raised so that unfinished outputs are removed on the way out."""
 
 
 class Tool(click.Command):
@@ -117,18 +114,16 @@ class Tool(click.Command):
 
     def invoke(self, ctx: click.Context) -> None:
         closed = _plug_closed_streams()
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
-                signal.signal(number, _raise_stopped)
+        stop_on_signals()
         try:
             prints = str(ctx.params["output"] or "-") == "-" or ctx.params.get("dry_run")
             if prints and "stdout" in closed:
                 raise HatoolsError("standard output: is closed, so the result has nowhere to go.")
             self._run(ctx)
-        except _Stopped as stop:
-            _die_by(stop.args[0])
+        except Stopped as stop:
+            die_by(stop.args[0])
         except BrokenPipeError:
-            _die_by(signal.SIGPIPE)
+            die_by(signal.SIGPIPE)
         except UsageError as error:
             self._fail(error, 2)
         except (HatoolsError, OSError) as error:
@@ -137,15 +132,14 @@ class Tool(click.Command):
             self._fail(f"out of memory. {error}", 1)
         except Exception as error:
             # A signal that comes while a module is being imported is wrapped in another error.
-            if isinstance(stopped := error.__cause__ or error.__context__, _Stopped):
-                _die_by(stopped.args[0])
+            if isinstance(stopped := error.__cause__ or error.__context__, Stopped):
+                die_by(stopped.args[0])
             if not (line := _torch_failure(error)):
                 raise
             self._fail(line, 1)
 
     def _run(self, ctx: click.Context) -> None:
         from hatools.cli.console import console
-        from hatools.io.disk.stopping import leaving_nothing
         from hatools.runtime.resources import default_threads, keep_freed_memory
 
         # Set before NumPy loads, which is when BLAS sizes its own pool.
@@ -275,14 +269,3 @@ def _is_surface(word: str, first: str) -> bool:
         return True
     plain = word.endswith(".gii") and not first.endswith(".surf.gii")
     return word.endswith(".surf.gii") or (plain and not word.endswith((".func.gii", ".shape.gii")))
-
-
-def _raise_stopped(number: int, frame: object) -> NoReturn:
-    raise _Stopped(number)
-
-
-def _die_by(number: int) -> NoReturn:
-    """End by the signal itself, which is how Make and the shell know to stop too."""
-    signal.signal(number, signal.SIG_DFL)
-    os.kill(os.getpid(), number)
-    os._exit(1)

@@ -180,6 +180,26 @@ def test_an_input_that_is_cut_while_it_is_mapped(line):
     assert done.stderr.endswith(f"{victim}: changed while the command was running. Run it again.\n")
 
 
+SIGNAL_IN_A_FINALISER = """
+import time
+class Finalised:
+    def __del__(self):
+        signal.raise_signal(signal.SIGTERM)
+def making(*arguments, real=os.mkdir):
+    real(*arguments)
+    Finalised()
+    time.sleep(20)
+os.mkdir = making
+"""
+
+
+def test_a_signal_that_comes_during_a_finaliser_still_stops_the_command():
+    save_series(subjects=1)
+    before = state()
+    done = patched(SIGNAL_IN_A_FINALISER, "ha-connectome s1_a.npy -o out.h5")
+    assert (done.returncode, done.stderr, state()) == (-signal.SIGTERM, "", before)
+
+
 def test_a_full_temporary_folder_is_named():
     save_series(columns=100)
     run("ha-connectome *.npy -o c.h5; mkdir small; mkfifo fifo.h5")

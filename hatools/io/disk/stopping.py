@@ -1,18 +1,51 @@
-"""Signals: putting them off while files are moved, and removing temporary files after one."""
+"""Signals: stopping on one, putting them off while files are moved, and cleaning up after one."""
 
 import atexit
 import ctypes
 import os
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import Any, NoReturn
 
 mapped_inputs: dict[Path, os.stat_result] = {}
 """Each file that has been mapped into memory, as it was then."""
 
 _clean_ups: dict[object, Callable[[], object]] = {}
+_STOPS = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
+
+
+class Stopped(BaseException):
+    """A signal to stop, raised so that unfinished outputs are removed on the way out."""
+
+
+def stop_on_signals() -> None:
+    """From now on, SIGINT, SIGTERM and SIGHUP raise `Stopped`."""
+
+    def stop(number: int, frame: object) -> NoReturn:
+        raise Stopped(number)
+
+    def send_again(dropped: Any) -> None:
+        """Python drops what is raised in a finaliser, and the command would carry on."""
+        if isinstance(dropped.exc_value, Stopped):
+            threading.Timer(0.01, os.kill, (os.getpid(), *dropped.exc_value.args)).start()
+        else:
+            sys.__unraisablehook__(dropped)
+
+    sys.unraisablehook = send_again
+    for number in _STOPS:
+        if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
+            signal.signal(number, stop)
+
+
+def die_by(number: int) -> NoReturn:
+    """End by the signal itself, which is how Make and the shell know to stop too."""
+    signal.signal(number, signal.SIG_DFL)
+    os.kill(os.getpid(), number)
+    os._exit(1)
 
 
 @contextmanager
@@ -26,7 +59,7 @@ def uninterrupted() -> Iterator[None]:
 
         # Python runs handlers in the main thread alone. A mask would send signals to BLAS's threads.
         if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            for number in _STOPS:
                 if (handler := signal.getsignal(number)) is not None:
                     stack.callback(signal.signal, number, handler)
                     signal.signal(number, put_off)
@@ -78,7 +111,9 @@ def leaving_nothing(program: str) -> Iterator[None]:
         with cleaning_up(_clean_up):
             yield
     finally:
-        signal.signal(signal.SIGBUS, signal.SIG_DFL)
+        # Waits for another thread's bus error, whose clean-up may be why this thread failed.
+        with first:
+            signal.signal(signal.SIGBUS, signal.SIG_DFL)
 
 
 def lost_input() -> str:

@@ -45,11 +45,8 @@ def working_folder(output: Path, parent: Path | None) -> Iterator[Scratch]:
                 worth = resumed or stopped or time.monotonic() - start > _WORTH_KEEPING_SECONDS
                 if worth and not finished and scratch.files():
                     log.info("%s is kept. Run the same command again to carry on", folder)
-                    return
-                for path in (*scratch.files(), folder / "lock"):
-                    path.unlink(missing_ok=True)
-                with suppress(OSError):
-                    folder.rmdir()
+                else:
+                    _remove(scratch)
 
             with cleaning_up(leave), scratch:
                 try:
@@ -59,6 +56,17 @@ def working_folder(output: Path, parent: Path | None) -> Iterator[Scratch]:
                     stopped = isinstance(error, Interrupted) or not failed
                     raise
                 finished = True
+
+
+def _remove(scratch: Scratch) -> None:
+    """Remove the folder, or all of ours in it. After a bus error, other threads still add files."""
+    while True:
+        for path in (*scratch.files(), scratch.folder / "lock"):
+            path.unlink(missing_ok=True)
+        with suppress(OSError):
+            return scratch.folder.rmdir()
+        if not scratch.files():
+            return None
 
 
 @contextmanager
