@@ -156,23 +156,18 @@ def _rescaled(
     return rescaled
 
 
-def matrix_of(transforms: Transforms, subject: str) -> Any:
-    """A subject's linear map as a SciPy sparse `W`, outputs x columns: `aligned = data @ W.T`.
+def matrix_of(transforms: Transforms, subject: str, reverse: bool = False) -> Any:
+    """A subject's linear map as a SciPy sparse `W`, outputs x inputs: `aligned = data @ W.T`.
 
-    The columns are those of the subject's space. The outputs are the same columns, or the
-    components. `apply` also z-scores a series before and after. A nonlinear map is refused.
-    After a fit on maps, `W` is for maps in their own units.
+    Its sides are just what `apply` takes and gives, which also z-scores a series before and after.
+    After a fit on maps, `W` is for maps in their own units. A nonlinear map is refused.
     """
     if not (found := _by_subject([transforms]).get(subject_key(subject))):
         raise HatoolsError(
             f"{transforms.source}: has no transform for subject '{subject}', only for "
             f"{listing(t.subject for t in transforms.subjects)}."
         )
-    stored = _kind_of_map(transforms)(*found)
-    if not transforms.settings.of_maps:
-        return stored.matrix()
-    matrix = stored.matrix().multiply(1 / stored.units[OWN])
-    return matrix.multiply(stored.units.get(COMMON, np.ones(1, np.float32))[:, None]).tocsr()
+    return _kind_of_map(transforms)(*found, reverse).matrix()
 
 
 def template_of(transforms: Transforms) -> np.ndarray:

@@ -7,9 +7,11 @@ from typing import Any, Self
 
 import numpy as np
 
+from hatools.align.methods import method_class
 from hatools.align.units import COMMON, MEAN, OWN
 from hatools.core.scan import Scan
 from hatools.core.transform import Arrays, SubjectTransform, Transforms
+from hatools.errors import HatoolsError, option
 from hatools.space.layout import Space
 
 Mapped = tuple[Space, Callable[[], np.ndarray]]
@@ -51,6 +53,24 @@ class StoredMap(ABC):
         """The spreads of a fit on maps."""
         return self._loaded()[2]
 
+    def matrix(self) -> Any:
+        """A SciPy sparse `W`, such that `data @ W.T` is what `apply` gives without z-scoring."""
+        settings = self.file.settings
+        if not method_class(settings.method).is_linear(settings):
+            raise HatoolsError(
+                f"{self.file.source}: the maps of {option('method', settings.method)} are not linear, "
+                "so no matrix gives them. Use ha-apply, or fit by a linear method such as srm or gcca."
+            )
+        matrix, (start, end) = (
+            self._plain_matrix(),
+            (COMMON, OWN) if self.reverse else (OWN, COMMON),
+        )
+        if start in self.units:
+            matrix = matrix.multiply(1 / self.units[start])
+        if end in self.units:
+            matrix = matrix.multiply(self.units[end][:, None])
+        return matrix.tocsr()
+
     def _loaded(self) -> tuple[SubjectTransform, Any, Arrays]:
         if self.reverse not in self.latest or self.latest[self.reverse][0] is not self.transform:
             self.latest.pop(self.reverse, None)
@@ -72,8 +92,8 @@ class StoredMap(ABC):
         """Check that a scan suits this map and the `onward` ones after it. Nothing is read yet."""
 
     @abstractmethod
-    def matrix(self) -> Any:
-        """The forward map as a SciPy sparse `W`, such that `aligned = data @ W.T`."""
+    def _plain_matrix(self) -> Any:
+        """The map between all columns of its two `spaces`, without units: outputs x inputs."""
 
     @staticmethod
     @abstractmethod

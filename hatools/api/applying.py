@@ -115,8 +115,9 @@ def as_matrix(transforms: Transforms, subject: str) -> Any:
     Returns
     -------
     SciPy sparse array
-        Columns x columns, or components x columns, in the order that `read` gives. A mask's voxels
-        are then in their file's order, `volume.T[mask.T]`. The estimator's `matrix` has NumPy's.
+        A row for each column, selected column or component that `apply` gives, and a column for
+        each that `read` gives. A mask's voxels are then in their file's order, `volume.T[mask.T]`.
+        The estimator's `matrix` has NumPy's.
 
     Examples
     --------
@@ -142,7 +143,7 @@ def template_of(transforms: Transforms) -> np.ndarray:
     -------
     ndarray
         Training frames or connectivity targets x columns or components. A column that the fit left
-        out is zeros. The columns are in the order of `as_matrix`.
+        out, or did not select, is zeros. The columns are in the order that `read` gives.
 
     Examples
     --------

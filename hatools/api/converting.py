@@ -160,7 +160,8 @@ def _write_fit(fitted: Transforms, sources: Sequence[str]) -> None:
 
 
 def _write_matrices(fitted: Transforms, sources: Sequence[str]) -> None:
-    from hatools.align.matrices import applied_matrix, column_rows
+    from hatools.align.apply import matrix_of
+    from hatools.align.matrices import column_rows
     from hatools.api.results import results
     from hatools.io import matrix_files
     from hatools.io.disk.files import writing
@@ -195,7 +196,7 @@ def _write_matrices(fitted: Transforms, sources: Sequence[str]) -> None:
                 "usage": "result = data * transpose(W), with a row of data for each frame or map",
             }
             path = outputs.path("output", f"{stem}.{format}" if folder else None)
-            matrix_files.write(applied_matrix(fitted, own, reverse), path, format, about)
+            matrix_files.write(matrix_of(fitted, own.subject, reverse), path, format, about)
             if not alike or own is fitted.subjects[0]:
                 name = "columns.tsv" if alike else f"{stem}_columns.tsv"
                 save(column_rows(fitted, own), outputs.path("output", name))

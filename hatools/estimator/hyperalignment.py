@@ -322,9 +322,9 @@ class Hyperalignment(BaseEstimator):
         (5, 20)
         """
         fitted, own = self._fitted(), self._transform_of(str(subject))
-        space = own.space or fitted.space
-        inputs = locate_all(in_numpy_order(space), space)
-        return api.as_matrix(fitted, own.subject)[self._outputs()][:, inputs]
+        spaces = self._shared_space(), own.space or fitted.space
+        outputs, inputs = (locate_all(in_numpy_order(space), space) for space in spaces)
+        return api.as_matrix(fitted, own.subject)[outputs][:, inputs]
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fit, with any added subjects, as `ha-fit` does.

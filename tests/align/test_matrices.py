@@ -25,6 +25,7 @@ def fitted_with(**options):
     [
         {},
         {"scheme": "whole"},
+        {"method": "procrustes", "select_features": 50},
         {"scheme": "whole", "method": "ridge", "penalty": 1},
         {"method": "srm", "components": 3, **PARCELS},
         {"method": "gcca", "components": 3, "penalty": 1, "select_features": 50},
@@ -36,10 +37,12 @@ def fitted_with(**options):
 def test_the_matrix_is_the_map_and_the_template_is_where_it_leads(options):
     data, scans, fitted = fitted_with(**options)
     for scan in api.apply(scans, fitted, zscore=True):
-        expected = zscore(data[scan.subject, scan.run]) @ matrix_of(fitted, scan.subject).T
+        expected = zscore(data[scan.subject, scan.run]) @ api.as_matrix(fitted, scan.subject).T
         np.testing.assert_allclose(scan.load(), zscore(expected), atol=2e-3)
     training = [zscore(data[s.subject, "run-1"]) @ matrix_of(fitted, s.subject).T for s in scans]
-    agreement = (zscore(np.mean(training, axis=0)) * zscore(template_of(fitted))).mean(axis=0)
+    template = template_of(fitted)
+    template = template if fitted.components else template[:, np.sort(fitted.columns)]
+    agreement = (zscore(np.mean(training, axis=0)) * zscore(template)).mean(axis=0)
     assert agreement.mean() > 0.9
 
 

@@ -28,7 +28,10 @@ from hatools.space.matching import ABSENT, Mismatch, describe_absent, locate, lo
 
 
 class ColumnMap(StoredMap):
-    """From a subject's columns to the same columns. Those that the fit left out pass through."""
+    """From a subject's columns to the same columns. Those that the fit left out pass through.
+
+    With selected features, the others are dropped.
+    """
 
     def load(self, arrays: Arrays) -> Any:
         stages = stages_of(arrays)[:: -1 if self.reverse else 1]
@@ -47,9 +50,16 @@ class ColumnMap(StoredMap):
         return scan.space, InBlocks(load, send) if standardize else load
 
     def matrix(self) -> Any:
+        matrix = super().matrix()
+        if not self.file.settings.select_features:
+            return matrix
+        selected = np.sort(self.file.columns)
+        return matrix[selected][:, selected] if self.reverse else matrix[selected]
+
+    def _plain_matrix(self) -> Any:
         from scipy import sparse
 
-        stages = map(form_of(self.file.tiling).matrix, stages_of(self.transform.load()))
+        stages = (form_of(self.file.tiling).matrix(stage.arrays()) for stage in self.parts)
         inner = sparse.coo_array(reduce(lambda first, then: then @ first, stages))
         columns, size = self.file.columns.astype(np.int32), self.file.space.size
         passing = np.ones(size, np.float32)

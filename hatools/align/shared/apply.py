@@ -10,7 +10,7 @@ from hatools.align.methods import method_class
 from hatools.align.stored import Mapped, StoredMap, has_data
 from hatools.core.scan import Scan
 from hatools.core.transform import Arrays, Transforms, groups_in
-from hatools.errors import HatoolsError, option
+from hatools.errors import HatoolsError
 from hatools.notices import DEAD_COLUMNS, tally
 from hatools.numerics.standardize import floor_of, zscored
 from hatools.space.matching import locate_all
@@ -75,20 +75,23 @@ class ComponentMap(StoredMap):
 
         return route[-1].spaces[1], load
 
-    def matrix(self) -> Any:
+    def _plain_matrix(self) -> Any:
         from scipy import sparse
 
-        method, settings = method_class(self.file.settings.method), self.file.settings
-        if not method.is_linear(settings):
-            raise HatoolsError(
-                f"{self.file.source}: the maps of {option('method', settings.method)} are not "
-                "linear, so no matrix gives them. Apply them instead."
+        method, (columns, regions) = method_class(self.file.settings.method), self.parts
+
+        def block(arrays: Arrays, components: slice) -> np.ndarray:
+            """Components x columns, whichever the direction."""
+            if not self.reverse:
+                return method.weights(arrays).T
+            return method.invert(
+                arrays, np.eye(components.stop - components.start, dtype=np.float32)
             )
-        columns, regions = self.parts
-        blocks = [sparse.coo_array(method.weights(arrays).T) for arrays, _, _ in regions]
-        inner = sparse.block_diag(blocks)
-        shape = inner.shape[0], self.spaces[0].size
-        return sparse.csr_array((inner.data, (inner.row, columns[inner.col])), shape)
+
+        inner = sparse.block_diag([sparse.coo_array(block(own, part)) for own, _, part in regions])
+        shape = inner.shape[0], self.own_space.size
+        matrix = sparse.csr_array((inner.data, (inner.row, columns[inner.col])), shape)
+        return matrix.T if self.reverse else matrix
 
     @staticmethod
     def template(file: Transforms, arrays: Arrays) -> np.ndarray:
