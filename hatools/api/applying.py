@@ -10,6 +10,7 @@ from hatools.api.calls import Name, Scans, command, refuse_idle, this_call
 from hatools.api.inputs import filtered, meshes
 from hatools.api.values import READING, InputOrValue, OneOf, Several, Text
 from hatools.errors import UsageError, option
+from hatools.names import is_path
 
 if TYPE_CHECKING:
     import numpy as np
@@ -21,20 +22,25 @@ if TYPE_CHECKING:
 FITS = Several(InputOrValue())
 
 
-def fits_in(transforms: Any) -> list[Transforms]:
-    """The fits that a `FITS` parameter stands for. The call's scans are then read for their columns."""
+def opened_fits(given: Iterable[Any], or_template: bool = False) -> list[Transforms]:
+    """From fits, fitted estimators, and their files or folders. Files share one copy of a layout."""
     from hatools.core.transform import Transforms
     from hatools.io.store.transform_file import read_all, with_subjects
 
     fits: list[Transforms] = []
-    for given in transforms or [transforms]:
-        given = getattr(given, "transforms_", given)
-        if not isinstance(given, Path | Transforms):
-            raise UsageError(
-                f"{option('transforms')} is a {type(given).__name__}; expected a fit or its file."
-            )
-        like = fits[0] if fits else None
-        fits += read_all(given, like=like) if isinstance(given, Path) else [with_subjects(given)]
+    for item in (getattr(each, "transforms_", each) for each in given):
+        if is_path(item):
+            fits += read_all(Path(item), or_template, like=fits[0] if fits else None)
+        elif isinstance(item, Transforms):
+            fits.append(item if or_template else with_subjects(item))
+        else:
+            raise UsageError(f"expected a fit or its file, and got a {type(item).__name__}.")
+    return fits
+
+
+def fits_in(transforms: Any) -> list[Transforms]:
+    """The fits that a `FITS` parameter stands for. The call's scans are then read for their columns."""
+    fits = opened_fits(transforms or [transforms])
     this_call().fitted = fits[0].space
     return fits
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from hatools.api.applying import opened_fits
 from hatools.api.calls import Name, Scans, command, refuse_idle, this_call
 from hatools.api.inputs import filtered, subject_choice
 from hatools.api.values import READING, OneOf
@@ -110,7 +111,6 @@ def _peeked(items: Any) -> Any:
 def _fits_in(given: Any, template: bool) -> list[Transforms]:
     """The transforms that are given, or none if these are scans."""
     from hatools.core.transform import Transforms
-    from hatools.io.store import transform_file
 
     items = list(given) if isinstance(given, list | tuple | set) else [given]
     are_fits = [
@@ -123,12 +123,7 @@ def _fits_in(given: Any, template: bool) -> list[Transforms]:
             f"{items[are_fits.index(False)]}: is not a file of transforms, as other inputs are. "
             "Convert scans and transforms apart, or align the scans with ha-apply."
         )
-    fits = [
-        each
-        for item in items
-        for each in (transform_file.read_all(Path(item), template) if is_path(item) else [item])
-    ]
-    return fits if template else list(map(transform_file.with_subjects, fits))
+    return opened_fits(items, template)
 
 
 def holds_fits(path: Path) -> bool:

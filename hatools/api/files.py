@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from hatools.api.applying import opened_fits
 from hatools.api.calls import Name, Names, Scans, Table, command, refuse_idle
 from hatools.api.inputs import reader, scans_in
 from hatools.api.values import READING, SHARED, TABLE
@@ -168,7 +169,6 @@ def info(scans: Scans | Transforms, long: bool = False, fit: bool = False, **opt
     from hatools.core.scan import Scan
     from hatools.core.transform import Transforms
     from hatools.io.describe import describe, describe_check, fit_rows, scan_rows
-    from hatools.io.store.transform_file import read_all
 
     if long and (options.get("json") or options.get("output", "-") != "-"):
         raise UsageError(
@@ -187,7 +187,7 @@ def info(scans: Scans | Transforms, long: bool = False, fit: bool = False, **opt
             refuse_idle(
                 "subject exclude run variant", True, f"scans, and not {option('fit', True)}"
             )
-            fits += [each for path in paths for each in read_all(Path(path))]
+            fits += opened_fits(paths)
             rows, files = describe_check(fits), [each.source for each in fits]
         else:
             rows, files = describe(reader(), paths, long) if paths or not given else ([], [])

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from hatools.api import values
+from hatools.api.applying import opened_fits
 from hatools.api.calls import Name, Table, command, this_call
 from hatools.api.values import OneOf, Place, Text
 from hatools.errors import UsageError, option
@@ -189,19 +190,9 @@ def _tables_and_maps(sets: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str,
 
 def _fits(sets: Mapping[str, Any]) -> dict[str, Any]:
     """Each fit by its name, or by its file's where several share one."""
-    from hatools.io.store.transform_file import read_all, with_subjects
-
     fits: dict[str, Any] = {}
     for name, given in sets.items():
-        own: list[Any] = [
-            fitted
-            for each in _several(given)
-            for fitted in (
-                read_all(Path(each))
-                if is_path(each)
-                else [with_subjects(getattr(each, "transforms_", each))]
-            )
-        ]
+        own = opened_fits(_several(given))
         fits |= {name + f", {Path(f.source).name}" * (len(own) > 1): f for f in own}
     return fits
 

@@ -62,16 +62,19 @@ class Results:
             with self.path(parameter).open("wb") as file:
                 np.save(file, values)
 
-    def add_scans(self, scans: Scan | Sequence[Scan], parameter: str) -> None:
+    def add_scans(
+        self, scans: Scan | Sequence[Scan], name: str, parameter: str | None = None
+    ) -> None:
+        """Give scans as the table's `name`, and write them where that, or `parameter`, says."""
         step, several = self.call.step(), [scans] if isinstance(scans, Scan) else scans
         made = [replace(scan, history=(*scan.history, step)) for scan in several]
-        setattr(self.table, parameter, made[0] if isinstance(scans, Scan) else made)
-        if staging := self.stagings.get(parameter):
-            with writing(target := self.call[parameter]):
+        setattr(self.table, name, made[0] if isinstance(scans, Scan) else made)
+        if staging := self.stagings.get(parameter or name):
+            with writing(target := self.call[parameter or name]):
                 if is_folder(target):
-                    write_into(staging, made, None)
+                    write_into(staging, made, self.call["format"])
                 else:
-                    write_file(iter(made), len(made), Path(target), staging)
+                    write_file(made, len(made), Path(target), staging)
 
 
 @contextmanager
@@ -89,7 +92,7 @@ def results(
         stagings = {}
         for name, target in targets.items():
             if name in scans:
-                check_output(target)
+                check_output(target, call["format"])
             if name in folders or (name in scans and is_folder(target)):
                 stagings[name] = stack.enter_context(staged(Path(target), target))
             else:

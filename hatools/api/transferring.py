@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hatools.api.applying import FITS, fits_in
@@ -72,38 +71,27 @@ def transfer(
     >>> round(rows[-1]["r"], 2), rows.predicted[3].subject
     (1.0, 's3')
     """
-    from dataclasses import replace
-
     from hatools.api.results import results
     from hatools.evaluate.transfer import Transfer
-    from hatools.io.disk.files import writing
     from hatools.io.disk.spool import reloadable
-    from hatools.io.outputs import check_output, is_folder, write_file, write_into
 
     output = options.get("output", "")
     writes_maps = not names_table(output)
     refuse_idle("format", not writes_maps, f"a folder: {option('output', 'DIR/')}")
-    if writes_maps:
-        check_output(output, format)
     with results(scans=["output"] * writes_maps) as outputs:
         fits, takes = fits_in(transforms), subject_choice().takes
         outputs.protect([fit.source for fit in fits])
         # An ID may be that of a subject who has no maps.
         wanted = {own.subject for fit in fits for own in fit.subjects if takes(own.subject)}
         cohort = Transfer(reloadable(outputs.read(scans)), fits, wanted.__contains__)
-        step = outputs.call.step()
-        predicted = [replace(scan, history=(*scan.history, step)) for scan in cohort.predicted()]
+        predicted = list(cohort.predicted())
         cohort.require_pairs(only_scores=bool(output) and not writes_maps)
         cohort.gather()
         if writes_maps:
             # Loading a prediction scores it, so this comes first.
-            with writing(output):
-                if is_folder(output):
-                    write_into(outputs.stagings["output"], predicted, format)
-                else:
-                    write_file(predicted, len(predicted), Path(output), outputs.stagings["output"])
+            outputs.add_scans(predicted, "predicted", "output")
             outputs.table[:] = cohort.rows(by_map)
         else:
+            outputs.add_scans(predicted, "predicted")
             outputs.add_rows(cohort.rows(by_map))
-        vars(outputs.table)["predicted"] = predicted
     return outputs.table

@@ -130,9 +130,8 @@ class Several(Legal):
         self.each = each
 
     def checked(self, name: str, value: Any) -> tuple[Any, ...]:
-        if (
-            isinstance(value, list) and value and isinstance(value[0], dict)
-        ):  # Rows, as in a `Table`.
+        # Rows, as in a `Table`.
+        if isinstance(value, list) and value and isinstance(value[0], dict):
             from pandas import DataFrame
 
             value = DataFrame(value)

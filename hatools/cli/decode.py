@@ -12,10 +12,10 @@ main = Tool(
     Each subject is left out in turn, and so is the time: a frame is classified from the other
     subjects' other runs or, with one run, from its other quarters. So a class must occur at two or
     more times. Frames that a transform was fitted on are not used, and each run is detrended and
-    z-scored. auc is
-    the mean over classes, each against the rest. chance is the share of the commonest class.
-    template says whether the subject helped to build the template: in, out, or none if the data
-    are unaligned. The table is always for all columns as they come; --method changes the map alone.
+    z-scored. auc is the mean over classes, each against the rest. chance is the share of the
+    commonest class. template says whether the subject helped to build the template: in, out, or
+    none if the data are unaligned. The table is always for all columns as they come; --method
+    changes the map alone.
 
     For maps, such as betas, the labels are by default the maps' names. Maps are z-scored and not
     detrended, and those of one name count as the same time in everyone.

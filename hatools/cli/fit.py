@@ -18,9 +18,9 @@ main = Tool(
     """Fit hyperalignment: a template, and a transform into it for each subject.
 
     The template starts as the subjects' mean. In each pass every subject is aligned to the mean
-    of the others in each neighbourhood, and the mean is renewed. One
-    subject is in memory at a time. Searchlights follow the cortical surface, and stay inside each
-    subcortical structure. Constant and NaN columns are left where they are.
+    of the others in each neighbourhood, and the mean is renewed. One subject is in memory at a
+    time. Searchlights follow the cortical surface, and stay inside each subcortical structure.
+    Constant and NaN columns are left where they are.
 
     For a film or task the default is --method auto, which tries ridge, regularized, procrustes and
     no alignment on held-out blocks of the training frames, with their penalties and radii of up to

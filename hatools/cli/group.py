@@ -20,9 +20,9 @@ def _group(output: str, **typed: Any) -> None:
     from hatools.io.tables.results import show
 
     piped = output == "-" or standard_descriptor(Path(output)) == 1
-    watched = piped and sys.stdout.isatty()
-    rows = api.group(output=None if watched else output, **typed)
-    if watched or not piped:
+    on_terminal = piped and sys.stdout.isatty()
+    rows = api.group(output=None if on_terminal else output, **typed)
+    if on_terminal or not piped:
         with writing(STANDARD_OUTPUT):
             show(rows)
 

@@ -166,7 +166,7 @@ def form_of(tiling: Tiling | None) -> TiledForm | SubspaceForm:
 
 def stages_of(arrays: Arrays) -> list[Arrays]:
     """A subject's stored maps, in the order that they are applied. Hybrid features make two."""
-    later = {name[5:]: array for name, array in arrays.items() if name.startswith("then/")}
+    later = {n.removeprefix("then/"): array for n, array in arrays.items() if n.startswith("then/")}
     return [arrays, later] if later else [arrays]
 
 
