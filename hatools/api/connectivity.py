@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import cycle
 from typing import TYPE_CHECKING, Any
 
 from hatools.api.applying import FITS, apply
@@ -42,7 +41,8 @@ def parcellate(
     scans : scans or paths
     atlas : str or path, or a list of them
         A built-in atlas or a label file, matched by structure and vertex or voxel. With several,
-        each scan gives one for each in turn, and `write` takes a path with `{atlas}` in it.
+        each scan gives one for each in turn, and `write` takes a path with `{atlas}` in it. A path
+        with `{subject}`, `{run}`, `{dir}` or `*` names each scan's own.
     zscore : bool
         Z-score each column first, as `apply` does.
     min_coverage : float
@@ -149,18 +149,23 @@ def connectomes(
         return _aligned_first(connectomes)
     if targets:
         from hatools.connectome.fine import fine_connectomes
-        from hatools.io.formats.atlas_file import read_atlas
+        from hatools.io.own_atlases import read_traced
 
         cortex_only = structures == "cortex"
-        settings = read_atlas(targets, cortex_only), fisher_z, residual, cortex_only, min_coverage
-        return filtered(scans, lambda series: fine_connectomes(series, *settings))
+        traced = read_traced(targets, cortex_only)
+        settings = traced.atlas, fisher_z, residual, cortex_only, min_coverage
+        return filtered(
+            scans, lambda series: fine_connectomes(map(traced.recorded_in, series), *settings)
+        )
     if not atlas:
         return filtered(scans, lambda series: correlated(series, kind, fisher_z))
     passed = dict(this_call().passed)
     own = _taken(passed, ["kind", "fisher_z", "residual"])
-    means, step = _parcellating(passed), _call(connectomes, own).step()
+    means, step = _parcellating(passed), _step(connectomes, own)
     return filtered(
-        scans, lambda dense: _after([step], correlated(means(dense), kind, fisher_z)), recorded=True
+        scans,
+        lambda dense: (_after(step, scan) for scan in correlated(means(dense), kind, fisher_z)),
+        recorded=True,
     )
 
 
@@ -175,40 +180,56 @@ def _taken(arguments: dict[str, Any], names: Iterable[str]) -> dict[str, Any]:
     return {name: arguments.pop(name) for name in names if name in arguments}
 
 
-def _call(function: Any, arguments: dict[str, Any]) -> Call:
-    return Call(function.command, arguments)
+def _step(function: Any, arguments: dict[str, Any]) -> Step:
+    """What a call of this command with these arguments would record."""
+    return Call(function.command, arguments).step()
+
+
+def _after(step: Step, scan: Scan) -> Scan:
+    from dataclasses import replace
+
+    return replace(scan, history=(*scan.history, step))
 
 
 def _parcellating(arguments: dict[str, Any]) -> Callable[[Iterable[Scan]], Iterator[Scan]]:
     """What `parcellate` does with these arguments. Each atlas is recorded as if it were the only one."""
     from hatools.connectome.parcellate import parcellate as averaged
-    from hatools.io.formats.atlas_file import read_atlas
+    from hatools.io.own_atlases import atlas_finder
+
+    call = Call(parcellate.command, arguments)  # type: ignore[attr-defined]
+    names = _distinct(call["atlas"])
+    refuse_idle("atlas_labels", len(names) > 1, f"a single {option('atlas')}")
+    cortex_only = call["structures"] == "cortex"
+    finders = [atlas_finder(name, cortex_only, call["atlas_labels"]) for name in names]
+    steps = []
+    for name in names:
+        step = _step(parcellate, arguments | ({"atlas": name} if names[1:] else {}))
+        steps.append(step._replace(options={**step.options, "atlas": step.options["atlas"][0]}))
+
+    def means(scans: Iterable[Scan]) -> Iterator[Scan]:
+        for scan in scans:
+            found = [find(scan) for find in finders]
+            # The mark is made as the data go by, and tells a training run under any name.
+            dense = scan.marked() if any(each.alignment for each in found) else scan
+            atlases = [each.atlas for each in found]
+            made = averaged([dense], atlases, call["zscore"], call["min_coverage"])
+            for traced, step, own in zip(found, steps, made, strict=True):
+                yield _after(step, traced.recorded_in(own))
+
+    return means
+
+
+def _distinct(atlases: Iterable[str]) -> list[str]:
+    """Each atlas once. They must differ in the stems that name their results."""
     from hatools.io.metadata.file_names import atlas_stem
 
-    call = _call(parcellate, arguments)
-    names, labels = list(dict.fromkeys(call["atlas"])), call["atlas_labels"]
-    if not names:
-        raise UsageError(f"{option('atlas')} is empty; expected an atlas.")
-    refuse_idle("atlas_labels", len(names) > 1, f"a single {option('atlas')}")
     seen: dict[str, str] = {}
-    for name in names:
+    for name in atlases:
         if (other := seen.setdefault(atlas_stem(name).casefold(), name)) != name:
             raise UsageError(
                 f"the atlases {other} and {name} have one name, so their results could not be told "
                 "apart. Rename one, or take them one at a time."
             )
-    atlases = [read_atlas(name, call["structures"] == "cortex", labels) for name in names]
-    steps = []
-    for name in names:
-        step = _call(parcellate, arguments | ({"atlas": name} if names[1:] else {})).step()
-        steps.append(step._replace(options={**step.options, "atlas": step.options["atlas"][0]}))
-    return lambda dense: _after(
-        steps, averaged(dense, atlases, call["zscore"], call["min_coverage"])
-    )
-
-
-def _after(steps: Sequence[Step], scans: Iterable[Scan]) -> Iterator[Scan]:
-    """The scans, each with the next of the steps in its history, round and round."""
-    from dataclasses import replace
-
-    return (replace(s, history=(*s.history, step)) for s, step in zip(scans, cycle(steps)))
+    if not seen:
+        raise UsageError(f"{option('atlas')} is empty; expected an atlas.")
+    return list(seen.values())

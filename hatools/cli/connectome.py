@@ -16,7 +16,7 @@ main = Tool(
 
     --transform and --atlas give what a pipe through ha-apply and ha-parcellate does, history
     included, in less time. Several atlases are taken in one pass. Put {atlas} in -o, where it stands
-    for each one's name without folder and ending.
+    for each one's name without folder and ending. For each subject's own atlas, see ha-parcellate.
 
     --targets gives a fine connectome: each vertex's or voxel's profile, which is its correlations
     with the parcels' means of z-scored columns. That keeps the detail that alignment works on, and

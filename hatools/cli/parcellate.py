@@ -18,6 +18,11 @@ main = Tool(
     Name one hemisphere's .annot or .label.gii file, and the other's is found beside it. An atlas on
     a finer fsaverage, or a volume on another grid of the data's space, is resampled.
 
+    With {subject}, {run}, {dir} or * in it, --atlas names each scan's own file. Every label in its
+    table is then a parcel, and one that a subject lacks is NaN. An atlas that ha-apply made for one
+    subject is refused for anyone else. Means within it carry its transform's record, so statistics
+    treat them as aligned: the training run is marked, and so are runs that share the transform.
+
     --transform gives what a pipe from ha-apply does, history included. It is quicker: only the
     columns in parcels are aligned, and the aligned run is never held. Several atlases are taken in
     one pass. Put {atlas} in -o, where it stands for each one's name without folder and ending.
@@ -42,7 +47,10 @@ main = Tool(
     ],
     options=[
         shared.TRANSFORM,
-        Option("--atlas ATLAS", f"A label file, or {ATLASES}; repeatable."),
+        Option(
+            "--atlas ATLAS",
+            f"A label file, a path with {{subject}} in it, or {ATLASES}; repeatable.",
+        ),
         shared.ATLAS_LABELS,
         Option("--zscore", "Z-score each grayordinate first, as ha-apply does."),
         Option("--min-coverage SHARE", "A parcel with data on less than this share of it is NaN."),

@@ -1,6 +1,6 @@
 """Atlases, and which columns of a scan fall in each parcel."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, lru_cache, partial
 from typing import NamedTuple
@@ -53,13 +53,18 @@ class Assignment:
     members: list[np.ndarray]
 
 
-def parcels_from_keys(brain: Grayordinates, keys: np.ndarray, names: Mapping[int, str]) -> Parcels:
-    """Parcels in ascending key order from one key a grayordinate, as Workbench makes them."""
+def parcels_from_keys(
+    brain: Grayordinates, keys: np.ndarray, names: Mapping[int, str], also: Sequence[int] = ()
+) -> Parcels:
+    """Parcels in ascending key order from one key a grayordinate, as Workbench makes them.
+
+    The keys in `also` are parcels even if they label nothing.
+    """
     background = [key for key, name in names.items() if name == NO_PARCEL] or [0]
     labelled = ~np.isin(keys, background)
-    used, labels = np.unique(keys[labelled], return_inverse=True)
+    used = np.union1d(keys[labelled], np.array(also, int))
     ordered = unique_names([names.get(int(key), "") for key in used], used.tolist())
-    return Parcels(ordered, brain.subset(labelled), labels)
+    return Parcels(ordered, brain.subset(labelled), used.searchsorted(keys[labelled]))
 
 
 @cache
@@ -94,7 +99,9 @@ def assign(atlas: Atlas, space: Space) -> Assignment:
         log.warning("the data lack %s, so the parcels of %s there are missing", names, atlas.name)
     if lost := np.setdiff1d(np.arange(parcels.size), parcels.labels).tolist():
         names = listing(parcels.names[place] for place in lost)
-        log.warning("%s: parcels too small for the data's grid are missing: %s", atlas.name, names)
+        log.warning(
+            "%s: parcels that are empty on the data's grid are missing: %s", atlas.name, names
+        )
     return Assignment(parcels, group_by_label(columns[found], parcels.labels[found], parcels.size))
 
 

@@ -183,8 +183,10 @@ class Parcels(Space):
     def __str__(self) -> str:
         return f"{self.size:,} parcels"
 
-    def subset(self, keep: np.ndarray) -> Parcels:
+    def subset(self, keep: np.ndarray, with_empty: bool = False) -> Parcels:
         """What remains of the parcels on the grayordinates where `keep` is true."""
+        if with_empty:
+            return Parcels(self.names, self.brain.subset(keep), self.labels[keep])
         used, labels = np.unique(self.labels[keep], return_inverse=True)
         return Parcels(tuple(self.names[i] for i in used), self.brain.subset(keep), labels)
 

@@ -1,5 +1,7 @@
 """`ha-apply` with labels, group maps, several transform files and `--to all`."""
 
+from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import nibabel as nib
@@ -59,6 +61,52 @@ def test_an_atlas_becomes_each_subjects_own(cohort, monkeypatch):
     for spelling in ({}, {"reverse": True}, {"to": "all"}):
         moved = list(api.apply("atlas.dlabel.nii", "x.h5", **spelling))
         assert len(moved) == 3 and np.array_equal(moved[2].load(), expected)
+
+
+@pytest.fixture
+def own_atlases(cohort):
+    """Held-out runs of noise, and everyone's atlas. s2 has lost the label 12."""
+    rng = np.random.default_rng(1)
+    for subject, name in product(("s1", "s2", "s3"), ("run-2", "run-3")):
+        save(f"{subject}_{name}.dtseries.nii", rng.standard_normal((40, 60)), BRAIN)
+    made = list(api.apply("atlas.dlabel.nii", "x.h5"))
+    keys = made[1].load()
+    made[1] = replace(made[1], load=lambda: np.where(keys == 12, np.float32(0), keys))
+    api.write(made, "own/")
+    return "own/atlas_into-{subject}.dlabel.nii"
+
+
+def test_each_scan_takes_its_subjects_atlas(own_atlases):
+    run(f"ha-parcellate --atlas '{own_atlases}' s*.dtseries.nii -o means/")
+    for scan in api.read("means/", run="run-2"):
+        keys = load(own_atlases.format(subject=scan.subject))[0]
+        series = load(f"{scan.subject}_run-2.dtseries.nii")
+        expected = [
+            series[:, keys == key].mean(1) if key in keys else np.full(40, np.nan)
+            for key in (3, 7, 12, 1000)
+        ]
+        np.testing.assert_allclose(scan.load().T, expected, atol=1e-5)
+    api.write(api.connectomes("means/"), "own.h5")
+    designs = {row["runs"]: row["design"] for row in api.i2c2("own.h5", permutations=0)}
+    assert designs["run-1,run-2"] == "training-run"
+    assert designs["run-2,run-3"] == "shared-transform"
+    Path("s1_run-1.dtseries.nii").rename("s1_renamed.dtseries.nii")
+    for options in ({"atlas": own_atlases}, {"targets": own_atlases.format(subject="s1")}):
+        assert next(api.connectomes("s1_renamed.dtseries.nii", **options)).was_trained_on
+
+
+def test_an_own_atlas_is_refused_in_any_other_anatomy(own_atlases):
+    first, theirs = own_atlases.format(subject="s1"), "s2_run-2.dtseries.nii"
+    Path("copy.dlabel.nii").write_bytes(Path(first).read_bytes())
+    save_atlas("bare_into-s1.dlabel.nii", KEYS, BRAIN)
+    for atlas in ("copy.dlabel.nii", "bare_into-s1.dlabel.nii"):
+        for option in ("atlas", "targets"):
+            with pytest.raises(api.HatoolsError, match=r"subject s1's own atlas.*\{subject\}"):
+                list(api.connectomes(theirs, **{option: atlas}))
+    with pytest.raises(api.HatoolsError, match="aligned to a template"):
+        list(api.parcellate(theirs, own_atlases, transform="x.h5"))
+    (moved,) = api.parcellate(api.apply(theirs, "x.h5", to="s1"), first)
+    assert moved.alignment.into == "s1"
 
 
 def test_a_subjects_labels_go_forward_and_through_pipes(cohort):

@@ -40,8 +40,12 @@ def read_atlas(
     cortex_only: bool = False,
     labels: Path | None = None,
     with_networks: bool = False,
+    with_empty: bool = False,
 ) -> Atlas:
-    """`labels` is a table that names the keys, in place of the file's names or a table beside it."""
+    """`labels` is a table that names the keys, in place of the file's names or a table beside it.
+
+    `with_empty` makes a parcel of every named key, even of one that labels nothing.
+    """
     if str(name).lower() in BUILT_IN:
         if labels:
             raise UsageError(f"{option('atlas_labels')} is for a file, and {name} is built in.")
@@ -50,15 +54,16 @@ def read_atlas(
     if not path.is_file():
         raise HatoolsError(f"{name}: is no file, and no built-in atlas ({listing(BUILT_IN)}).")
     paths = [path] if nifti.is_volume(path) else [path, *other_hemisphere(path)]
-    parts = [_named(each, labels, with_networks) for each in paths]
+    parts = [_named(each, labels, with_networks, with_empty) for each in paths]
     parcels, networks = parts[0]
     if len(parts) > 1:
         parcels, networks = _both_hemispheres(parts, paths)
     if cortex_only:
-        parcels = parcels.subset(parcels.brain.on_surface)
-    if not parcels.size:
+        parcels = parcels.subset(parcels.brain.on_surface, with_empty)
+    if not len(parcels.labels):
         raise HatoolsError(f"{path}: labels nothing{' on the cortex' * cortex_only}.")
-    parcels_for = partial(_on_sides_of, parcels) if len(parts) > 1 else lambda space: parcels
+    by_side = len(parts) > 1 and not with_empty
+    parcels_for = partial(_on_sides_of, parcels) if by_side else lambda space: parcels
     return Atlas(str(path), parcels_for, networks)
 
 
@@ -77,12 +82,19 @@ def read_networks(name: str | Path, cortex_only: bool) -> Networks:
     return [row._replace(network=network) for row, network in zip(rows, networks, strict=True)]
 
 
-def _named(path: Path, labels: Path | None, with_networks: bool) -> tuple[Parcels, dict[str, str]]:
+def _named(
+    path: Path, labels: Path | None, with_networks: bool, with_empty: bool
+) -> tuple[Parcels, dict[str, str]]:
     """A file's parcels, and the network of each that a table puts in one."""
     with reading(path, "an atlas"):
         brain, keys, names = _read(path)
     background = [key for key, name in names.items() if name == NO_PARCEL] or [0]
     used = np.setdiff1d(keys, background).tolist()
+    empty = [f"{names[key]} (key {key})" for key in sorted(set(names) - {0, *background, *used})]
+    if empty and not with_empty and cifti.is_cifti(path):
+        log.warning(
+            "%s: empty parcels, which label nothing, are left out: %s", path, listing(empty)
+        )
     takes_names = bool(labels) or not any(map(names.get, used))
     table = labels or (table_beside(path) if takes_names or with_networks else None)
     rows = read_lookup(table) if table else []
@@ -95,7 +107,9 @@ def _named(path: Path, labels: Path | None, with_networks: bool) -> tuple[Parcel
         names = names | {row.key: row.name for row in rows if row.name not in ("", NO_PARCEL)}
     elif not cifti.is_cifti(path):
         rows = []
-    parcels = parcels_from_keys(brain, keys, names | dict.fromkeys(background, NO_PARCEL))
+    if with_empty:
+        used = sorted({*used, *names} - set(background))
+    parcels = parcels_from_keys(brain, keys, names | dict.fromkeys(background, NO_PARCEL), used)
     by_key = {row.key: row.network for row in rows}
     networks = {name: by_key.get(key, "") for name, key in zip(parcels.names, used, strict=True)}
     return parcels, networks if any(networks.values()) else {}
@@ -149,9 +163,6 @@ def _read_dlabel(path: Path) -> _Keys:
     table = file.rows.findall("NamedMap")[0].iter("Label")
     names = {int(label.attrib["Key"]): (label.text or "").strip() for label in table}
     keys = np.nan_to_num(file.load()[0]).round().astype(int)
-    if empty := sorted(set(names) - {0} - set(np.unique(keys).tolist())):
-        unused = listing(f"{names[key]} (key {key})" for key in empty)
-        log.warning("%s: empty parcels, which label nothing, are left out: %s", path, unused)
     return _Keys(with_templates(brain, path.name), keys, names)
 
 

@@ -46,7 +46,7 @@ def stem_for(scan: Scan, side: str = "") -> str:
 
 def atlas_stem(atlas: str) -> str:
     """What stands for `{atlas}` in an output's path: the name, without a file's folder and ending."""
-    return split_suffix(PurePath(atlas).name)[0]
+    return re.sub(r"[{}*]", "", split_suffix(PurePath(atlas).name)[0])
 
 
 def atlas_of(scan: Scan) -> str | None:
