@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hatools.api.calls import Name, Names, Scans, command, refuse_idle, this_call
-from hatools.api.inputs import filtered, subject_choice
+from hatools.api.inputs import filtered
 from hatools.api.values import NAMES, READING, Band, Number, OneOf, Place, Whole
 from hatools.errors import HatoolsError, UsageError, listing, option
 
@@ -113,7 +113,6 @@ def clean(
     from hatools.clean.runs import Cleaning, judge
     from hatools.core.piped import through
     from hatools.io.disk.atomic import together
-    from hatools.io.leftovers import refuse_excluded
     from hatools.io.outputs import check_output, is_folder, write_scans
     from hatools.io.tables.confounds import NuisanceFiles
 
@@ -142,7 +141,6 @@ def clean(
     if not output:
         return filtered(scans, cleaned, recorded=True)
     check_output(output, format)
-    refuse_excluded(Path(output), subject_choice(), "ha-clean")
     with together():
         write_scans(through(iter, filtered(scans, cleaned, recorded=True)), output, format)
     return iter(())

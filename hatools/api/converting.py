@@ -160,6 +160,7 @@ def _write_matrices(fitted: Transforms, sources: Sequence[str]) -> None:
     from hatools.api.results import results
     from hatools.io import matrix_files
     from hatools.io.disk.files import writing
+    from hatools.io.leftovers import refuse_excluded
     from hatools.io.metadata.naming import file_stem
     from hatools.io.outputs import is_folder
     from hatools.io.tables.results import save
@@ -178,6 +179,10 @@ def _write_matrices(fitted: Transforms, sources: Sequence[str]) -> None:
             f"{output}: holds one subject's matrix, and there are {len(fitted.subjects)}. Choose one "
             f"with {option('subject')}, or write a folder: {option('output', 'DIR/')}."
         )
+    if folder:
+        ending = f"{'_reverse' * reverse}.{format}"
+        earlier, excludes = sorted(Path(output).glob(f"*{ending}")), subject_choice().excludes
+        refuse_excluded(Path(output), (p for p in earlier if excludes(p.name.removesuffix(ending))))
     alike = folder and not any(own.space for own in fitted.subjects)
     with results(folders=["output"] * folder) as outputs, writing(output):
         outputs.protect(sources)

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from hatools.api.calls import Scans, Table, this_call
-from hatools.api.inputs import scans_in
+from hatools.api.inputs import scans_in, subject_choice
 from hatools.core.piped import Piped, is_piped
 from hatools.core.scan import Scan
 from hatools.core.traits import Row
@@ -67,7 +67,8 @@ class Results:
     ) -> None:
         """Give scans as the table's `name`, and write them where that, or `parameter`, says."""
         step, several = self.call.step(), [scans] if isinstance(scans, Scan) else scans
-        made = [replace(scan, history=(*scan.history, step)) for scan in several]
+        excluded = subject_choice().excluded_keys
+        made = [replace(scan, history=(*scan.history, step), excluded=excluded) for scan in several]
         setattr(self.table, name, made[0] if isinstance(scans, Scan) else made)
         if staging := self.stagings.get(parameter or name):
             with writing(target := self.call[parameter or name]):

@@ -202,6 +202,8 @@ class Scan:
     """The rows of a fine connectome: the parcels that each column was correlated with."""
     label_tables: tuple[LabelTable, ...] = field(default=(), repr=False)
     """For labels, whose values are keys and cannot be averaged: a table for each row."""
+    excluded: frozenset[str] = field(default=frozenset(), repr=False)
+    """The subjects whom this pipeline left out. An output folder may not keep their old results."""
 
     @staticmethod
     def from_array(

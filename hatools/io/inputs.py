@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
@@ -293,6 +293,8 @@ class Reader:
                 if run_key(scan.run) not in choice.known:
                     self.runs_seen.append(scan.run)
                 if choice.takes(scan.run) or not self.runs:
+                    if excluded := self.subjects.excluded_keys:
+                        scan = replace(scan, excluded=_union(excluded, scan.excluded))
                     yield scan.within(*self.frames) if self.frames else scan
         choice.require_all_used()
 
@@ -314,6 +316,10 @@ class Reader:
     @cached_property
     def _manifest(self) -> dict[Path, Name]:
         return read_manifest(self.manifest) if self.manifest else {}
+
+
+_union = lru_cache(maxsize=4)(frozenset[str].union)
+"""Cached, so that a cohort's scans share one set in memory."""
 
 
 def _joined(first: Scan, second: Scan) -> Scan | None:

@@ -28,6 +28,7 @@ from hatools.io.formats.dispatch import (
     usual_endings,
     write_scan,
 )
+from hatools.io.leftovers import without_leftovers
 from hatools.io.metadata.file_names import atlas_of, is_in_tree, stem_for
 from hatools.io.store import hdf5, scan_file
 from hatools.notices import progress
@@ -221,7 +222,7 @@ def earlier_files(folder: Path, scan: Scan, format: str | None) -> list[Path]:
 def write_into(staging: Staging, scans: Iterable[Scan], format: str | None) -> None:
     """Stage a file for each scan, or for each part of it if the format splits scans."""
     written: dict[str, str] = {}
-    for whole in _each(scans, staging):
+    for whole in without_leftovers(_each(scans, staging), staging.folder):
         require_ending(whole, chosen := _format_for(whole, format))
         for tag, scan in chosen.split(whole):
             name = _file_name(scan, chosen, tag)

@@ -13,6 +13,8 @@ import json
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
+from functools import lru_cache
 from typing import BinaryIO
 
 import numpy as np
@@ -61,6 +63,8 @@ def write(scans: Iterable[Scan], stream: BinaryIO) -> None:
     for scan in scans:
         data = stored_order(values_of(scan))
         message = {"header": header_of(scan), "sources": [os.path.abspath(s) for s in scan.sources]}
+        if scan.excluded:
+            message["excluded"] = sorted(scan.excluded)
         # A space is sent when it differs from that of the scan before.
         spaces = {"space": scan.space, "targets": scan.targets}
         send(message | {k: own and own.record() for k, own in spaces.items() if own != sent.get(k)})
@@ -159,6 +163,7 @@ def _scans(receiver: _Receiver) -> Iterator[Scan]:
     space: Space | None = None
     targets: Space | None = None
     name, count = receiver.name, 0
+    shared_set = lru_cache(maxsize=1)(frozenset[str])  # So that a cohort's scans hold one copy.
     while True:
         with reading(name, "the output of a hatools command"):
             message = receiver.message()
@@ -174,6 +179,7 @@ def _scans(receiver: _Receiver) -> Iterator[Scan]:
             payload = _Payload(receiver)
             sources = tuple(map(str, message["sources"]))
             scan = scan_from_header(message["header"], space, payload, sources, targets)
+            scan = replace(scan, excluded=shared_set(tuple(message.get("excluded", ()))))
         require_memory(4 * scan.shape[0] * scan.shape[1], f"{name}: {scan}", "Is it damaged?")
         payload.unread = scan.shape
         yield scan

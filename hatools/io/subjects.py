@@ -57,6 +57,7 @@ class SubjectChoice:
     def __init__(self, subject: Sequence[str] = (), exclude: Sequence[str] = ()) -> None:
         self.wanted, self.excluded = _Names("subject", subject), _Names("exclude", exclude)
         self.seen: dict[str, bool] = {}
+        self.excluded_keys = frozenset(self.excluded.spelt)
         self.open_checks = 0
 
     def __bool__(self) -> bool:
@@ -73,7 +74,7 @@ class SubjectChoice:
         return any(table_key(subject) in self.wanted.spelt for subject in subjects)
 
     def excludes(self, subject: str) -> bool:
-        return table_key(subject) in self.excluded.spelt
+        return table_key(subject) in self.excluded_keys
 
     @contextmanager
     def checking(self) -> Iterator[None]:

@@ -73,6 +73,8 @@ def test_table_and_maps_equal_the_definition(maps):
         assert list(row.values()) == pytest.approx([subject, *scores], abs=1e-6, nan_ok=True)
     assert list(rows[-1]) == ["subject", "r", "anatomical"] and rows[-1]["subject"] == "mean"
     assert rows[-1]["r"] == pytest.approx(np.mean([row["r"] for row in rows[:4]]))
+    with pytest.raises(HatoolsError, match="would read: out/s5_task"):
+        api.transfer(list(Path().glob("s*.nii")), fit, exclude="s5", output="out/")
     assert list(nib.load("out/s5_task.dscalar.nii").header.get_axis(0).name) == NAMES
 
     each = json.loads(run("ls s*.nii | ha-transfer x.h5 --by-map --json -o all.h5").stdout)

@@ -206,3 +206,37 @@ def test_a_full_temporary_folder_is_named():
     limited, where = "export TMPDIR=$PWD/small; ulimit -f 20", f"{Path.cwd()}/small (set TMPDIR"
     fails(f"{limited}; cat c.h5 | ha-i2c2", where, "cannot be written")
     fails(f"{limited}; ha-connectome *.npy -o fifo.h5", where, "cannot be written")
+
+
+def test_a_folder_never_keeps_a_subject_who_is_now_excluded():
+    rng = np.random.default_rng(0)
+    for subject in ("s1", "s2", "s3"):
+        for name in "ab":
+            save(f"in/{subject}_{name}.dtseries.nii", rng.standard_normal((30, 6)), patch(6))
+    Path("list").write_text("s3\n")
+    api.write(api.connectomes("in"), "edges/")
+    api.convert("in", "copies/")
+    fitted = api.fit("in", train="a", scheme="whole", features="response", force=True)
+    api.convert(fitted, "matrices/")
+    before = state()
+    fails("ha-convert in/ --exclude @list | ha-connectome -o edges/", "edges/s3_a", "edges/s3_b")
+    for again in (
+        lambda: api.convert("in", "copies/", "tsv", exclude="s3", run="b"),
+        lambda: api.write(api.connectomes(api.apply("in", fitted, exclude="s3")), "edges/"),
+        lambda: api.convert(fitted, "matrices/", exclude="s3"),
+    ):
+        with pytest.raises(HatoolsError, match=r"would read: \w+/s3"):
+            again()
+    assert state() == before
+
+    # Several calls fill one folder, by subject or by run, and can be run again.
+    for _ in range(2):
+        api.convert("in", "copies/", subject="s1")
+        api.convert("in", "by_run/", run="a")
+        api.convert("in", "by_run/", run="b", exclude="s3")
+    # A run that nobody else has is no other call's.
+    run("mkdir own; cp by_run/s[12]_b* by_run/s3_a* own/")
+    with pytest.raises(HatoolsError, match="own/s3_a"):
+        api.convert("in", "own/", run="b", exclude="s3")
+    # Inputs are no earlier results, even if the same command made them.
+    api.convert("copies", "copies/", "npy", exclude="s3")
