@@ -11,6 +11,7 @@ from nibabel import cifti2
 from support import fails, load, needs_workbench, patch, run, save, scans, table
 
 from hatools import Hyperalignment, Scan, api
+from hatools.errors import HatoolsError
 
 BRAIN, NAMES = patch(60), ["faces", "places", "tools", "bodies"]
 FIT = {"features": "response", "method": "procrustes", "scheme": "whole", "force": True}
