@@ -42,4 +42,10 @@ placed = {"coordinates": points, "mesh": (points, np.array([[0, 1, 2], [1, 2, 3]
 api.write([Scan.from_array(values, "s4", n, **{n: x}) for n, x in placed.items()], "placed.h5")
 save("in/sub-4/func/sub-4_task-a_space-fsLR_den-91k_bold.dtseries.nii", values, brain[:4])
 run("ha-convert in/ -o bids.npy")
-run("rm -r in s[23]* s1_run-1* x.h5 components.h5 atlas.nii labels.tsv")
+# Aligned scans with their fit's quality, and labels with their tables.
+for name in ("quality.h5", "quality.npy", "quality.dtseries.nii"):
+    run(f"ha-apply checked.h5 s1_run-2.dtseries.nii -o {name}")
+save_atlas("atlas.dlabel.nii", np.arange(16) // 4 + 1, brain)
+for name in ("labels.h5", "labels.npy", "labels.dlabel.nii"):
+    run(f"ha-convert atlas.dlabel.nii -o {name}")
+run("rm -r atlas.dlabel.nii in s[23]* s1_run-1* x.h5 components.h5 atlas.nii labels.tsv")

@@ -137,3 +137,26 @@ def test_a_sidecars_entities_name_the_file_in_a_folder():
     api.convert(OPTIONAL / "bids.npy", "out/", "cifti")
     found = load("out/sub-4/func/sub-4_task-a_space-fsLR_den-91k_bold.dtseries.nii")
     np.testing.assert_array_equal(found, load(TRAINING)[:, :4])
+
+
+@pytest.mark.parametrize("name", ["quality.h5", "labels.h5"])
+def test_scans_are_written_again_whole(name):
+    api.write(api.read(OPTIONAL / name), "again.h5")
+    assert_nothing_lost(OPTIONAL / name, "again.h5")
+
+
+@pytest.mark.parametrize("name", ["quality.h5", "quality.npy", "quality.dtseries.nii"])
+def test_an_aligned_scan_has_its_fits_quality(name):
+    (scan,), checked = api.read(OPTIONAL / name), table(f"cat {OPTIONAL}/check.tsv")[0]
+    assert dict(scan.alignment.quality) == pytest.approx({"check": checked["aligned"]}, abs=1e-3)
+    (again,) = api.apply(OPTIONAL / "s1_run-2.dtseries.nii", OPTIONAL / "checked.h5")
+    assert scan.alignment == again.alignment
+    np.testing.assert_allclose(scan.load(), again.load(), atol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["labels.h5", "labels.npy", "labels.dlabel.nii"])
+def test_labels_have_their_keys_names_and_colours(name):
+    (scan,), names = api.read(OPTIONAL / name), ["???", "P1", "P2", "P3", "P4"]
+    assert (scan.kind, scan.map_names) == ("labels", ("atlas",))
+    assert scan.label_tables == (tuple((*entry, (0, 0, 0, 1)) for entry in enumerate(names)),)
+    np.testing.assert_array_equal(scan.load(), [np.arange(16) // 4 + 1])
