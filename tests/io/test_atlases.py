@@ -150,6 +150,12 @@ def test_an_atlas_in_another_space_is_refused(data, atlas, corner, cause):
         '"1";"A1"\n"2";"Left V2"\n',
         "1 A1 2001\n2 Left V2 2002\n",
         "A1\nLeft V2\n",
+        "Background\nA1\nLeft V2\n",
+        ",name\n0,Background\n1,A1\n2,Left V2\n",
+        ",name\n0,A1\n1,Left V2\n",
+        "Nummer,name\n2,Left V2\n1,A1\n",
+        "name,intensity\nLeft V2,2\nA1,1\n",
+        "index,name\n1,A1\n2,Left\N{NO-BREAK SPACE}V2\n",
         '<atlas><header><type>Probabilistic</type></header><data><label index="0">A1</label>'
         '<label index="1">Left V2</label></data></atlas>',
         '<atlas><header><type>Label</type></header><label index="1">A1</label>'
@@ -159,6 +165,19 @@ def test_an_atlas_in_another_space_is_refused(data, atlas, corner, cause):
 def test_lookups(text):
     (path := Path("a.xml" if "<" in text else "a.txt")).write_text(text)
     assert {row.key: row.name for row in read_lookup(path) if row.key} == {1: "A1", 2: "Left V2"}
+
+
+def test_numbers_in_names_are_kept_and_a_network_has_one_spelling():
+    (path := Path("a.txt")).write_text("1\tArea 44\n2\tArea 4\n")
+    assert [row.name for row in read_lookup(path)] == ["Area 44", "Area 4"]
+    path.write_text("index,name,network\n1,a,Default\n2,b,default\n3,c,Default.\n4,d,None\n")
+    assert [row.network for row in read_lookup(path)] == ["Default"] * 3 + [""]
+
+
+def test_a_list_that_may_count_from_0_or_1_is_refused():
+    (path := Path("a.txt")).write_text("unknown\nbankssts\n")
+    with pytest.raises(HatoolsError, match="may be the key 0 or 1"):
+        read_lookup(path)
 
 
 def test_names_come_from_a_table_beside_the_atlas_or_from_the_option():

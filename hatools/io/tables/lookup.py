@@ -4,13 +4,14 @@ from itertools import takewhile
 from pathlib import Path
 from xml.etree.ElementTree import fromstring
 
+from hatools.core.labels import label_key, plain_label
 from hatools.errors import HatoolsError
 from hatools.io.disk.files import contents, reading
 from hatools.io.metadata.naming import split_suffix
 from hatools.io.tables.cells import fold, is_number, number_in
 from hatools.io.tables.lines import BLANK, Lines
-from hatools.io.tables.table import Table, read_table
-from hatools.space.atlas import Label
+from hatools.io.tables.table import ROW_NUMBERS, Table, read_table
+from hatools.space.atlas import NO_PARCEL, Label
 
 # As BIDS, XCP-D, nilearn and the atlases' own tables head them, the surest first.
 _KEYS = (
@@ -31,6 +32,8 @@ _KEYS = (
     "label",
     "roi",
     "parcel",
+    "intensity",
+    "code",
 )
 _NAMES = (
     "name",
@@ -48,6 +51,8 @@ _NAMES = (
     "abbreviation",
 )
 _NETWORKS = ("network", "network_label", "network_name", "networks", "community")
+# What nilearn's and Workbench's lists call the key 0.
+_UNLABELLED = ("background", NO_PARCEL)
 
 
 def table_beside(atlas: Path) -> Path | None:
@@ -104,12 +109,30 @@ def _in_table(path: Path) -> list[Label]:
     network = table.find(*_NETWORKS) or next((c for c in table.names if "network" in fold(c)), None)
     if not (name or (key and network)):
         table.require(_NAMES[0])
-    # With no keys, as in a plain list, the rows count from 1.
-    keys = _keys(table, key) if key else range(1, len(table.cells) + 1)
-    names, networks = (table.text(c) if c else [""] * len(keys) for c in (name, network))
-    # Gordon's parcels that are in no network have "None".
-    networks = ["" if text.lower() == "none" else text for text in networks]
+    names, networks = (table.text(c) if c else [""] * len(table.cells) for c in (name, network))
+    names = [" ".join(text.split()) for text in names]
+    spellings = {"none": ""}  # Gordon's parcels that are in no network have "None".
+    networks = [spellings.setdefault(label_key(text), plain_label(text)) for text in networks]
+    keys = _keys(table, key) if key else _first_column_keys(table) or _counted(names, path)
     return [Label(*row) for row in zip(keys, names, networks, strict=True)]
+
+
+def _first_column_keys(table: Table) -> list[int]:
+    """Distinct whole numbers under any heading are keys, unless they are pandas' row numbers."""
+    cells = table[table.names[0]]
+    keys = list(map(int, cells)) if all(map(str.isdecimal, cells)) else []
+    are_rows = ROW_NUMBERS.fullmatch(fold(table.names[0])) and keys == list(range(len(keys)))
+    return [] if are_rows or len(set(keys)) < len(keys) else keys
+
+
+def _counted(names: list[str], path: Path) -> list[int]:
+    """The keys of a list that gives none: from 1, or from 0 if it starts with the background."""
+    if (top := names[0].lower() if names else "") == "unknown":
+        raise HatoolsError(
+            f"{path}: starts with {names[0]}, which may be the key 0 or 1. Give each name its key."
+        )
+    first = 0 if top in _UNLABELLED else 1
+    return list(range(first, first + len(names)))
 
 
 def _is_numeric(table: Table, column: str) -> bool:
@@ -125,7 +148,7 @@ def _keys(table: Table, column: str) -> list[int]:
 
 def _in_lines(lines: Lines) -> list[Label]:
     """A key and a name on each line; or, as Workbench writes, a name above each key and colour; or
-    only a name, for the keys from 1."""
+    only a name."""
     rows = {
         n: line.split() if lines.separator in " \t" else list(filter(None, lines.split(line)))
         for n, line in lines.text.items()
@@ -138,7 +161,8 @@ def _in_lines(lines: Lines) -> list[Label]:
     keys = {n: number_in(row[0].strip('"')) for n, row in rows.items()}
     keyless = [n for n, key in keys.items() if key % 1 != 0]
     if len(keyless) == len(rows) and not all(is_number(row[-1]) for row in cells):
-        return [Label(key, " ".join(row)) for key, row in enumerate(cells, 1)]
+        names = [" ".join(row) for row in cells]
+        return list(map(Label, _counted(names, lines.path), names, strict=True))
     if keyless:
         raise HatoolsError(
             f"{lines.path}, line {keyless[0]}: does not start with a parcel's key. Correct it, or "
@@ -147,7 +171,10 @@ def _in_lines(lines: Lines) -> list[Label]:
     # Colours come before the name for FSLeyes and ITK-SNAP, and after it for FreeSurfer.
     before = min((_leading_numbers(row[1:-1]) for row in cells), default=0)
     after = min((_leading_numbers(row[: before + 1 : -1]) for row in cells), default=0)
-    names = (" ".join(row[1 + before : len(row) - after]).strip('"') for row in cells)
+    # A lone number is no colour, and may be all that tells Area 4 from Area 44.
+    if after == 1 and len({tuple(row[1 + before : -1]) for row in cells}) < len(cells):
+        after = 0
+    names = [" ".join(row[1 + before : len(row) - after]).strip('"') for row in cells]
     return [Label(int(key), name) for key, name in zip(keys.values(), names, strict=True)]
 
 
