@@ -95,7 +95,9 @@ def test_events_and_a_folder_of_pictures_give_the_same():
     for name in ("run-1", "run-2"):
         Path(name).mkdir()
         for number, image in enumerate(images := np.load(f"images_{name}.npy")):
-            Image.fromarray(image).save(f"{name}/{number}.png")
+            # The second run's have 16 bits.
+            deep = image if name == "run-1" else image.astype(np.uint16) * 257
+            Image.fromarray(deep).save(f"{name}/{number}.png")
         Path(f"{name}.tsv").write_text(
             "onset\tduration\n" + "".join(f"{2 * n - 4}\t2\n" for n in range(len(images)))
         )

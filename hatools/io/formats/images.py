@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from math import isqrt
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -46,13 +47,24 @@ class ImageFiles:
             self.files.append(path)
             with reading(path, "a picture"), Image.open(path) as picture:
                 _check_size(picture.size, path)
-                pictures.append(np.asarray(picture.convert("RGB")))
+                pictures.append(_in_colour(picture, path))
             if pictures[-1].shape != pictures[0].shape:
                 raise HatoolsError(f"{path}: is not the size of the pictures before it.")
         if not pictures:
             raise HatoolsError(f"{folder}: holds no pictures.")
         images = np.array(pictures)
         return images if np.ptp(images, axis=3).any() else images[..., :1]
+
+
+def _in_colour(picture: Any, path: Path) -> np.ndarray:
+    """Height x width x 3, from 0 to 255. Pillow would clip a picture of more than 8 bits."""
+    if picture.mode.startswith("I;16"):
+        return np.dstack([np.rint(np.asarray(picture) / 257).astype(np.uint8)] * 3)
+    if picture.mode in ("I", "F"):
+        raise HatoolsError(
+            f"{path}: has 32-bit values, whose range is unknown. Save it with 8 bits."
+        )
+    return np.asarray(picture.convert("RGB"))
 
 
 def _shaped(images: np.ndarray, path: Path) -> np.ndarray:
