@@ -71,6 +71,7 @@ def test_values_names_and_kinds():
         (noise(), {"tr": 2000}, "seconds"),
         (noise(), {"kind": "connectome"}, "symmetric"),
         (noise(), {"kind": "map"}, "no kind 'map'"),
+        (noise(), {"kind": "labels"}, "no kind 'labels'"),
         (noise(columns=2), {"columns": ["a", "a"]}, "several columns called a"),
     ],
 )  # fmt: skip

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 
@@ -30,7 +30,7 @@ def scan_of_array(
     rows: str | None = None,
 ) -> Scan:
     """`Scan.from_array`, given the space of the columns, which a cohort then shares."""
-    require_choice("kind", kind or "series", get_args(Kind))
+    require_choice("kind", kind or "series", ("series", "maps", "connectome"))
     require_choice("kind of rows", rows or "frames", ("frames", "regions", "maps"))
     name = name_in_words(subject, run)
     if not subject.strip():
