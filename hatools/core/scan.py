@@ -267,9 +267,8 @@ class Scan:
         # `replace` may change the data with the name, so the mark is dropped. `renamed` keeps it.
         if self.origin and self.origin.name != (self.subject, self.run):
             subject, run = self.origin.name
-            if subject_key(subject) != subject_key(self.subject) or run_key(run) != run_key(
-                self.run
-            ):
+            same_subject = subject_key(subject) == subject_key(self.subject)
+            if not (same_subject and run_key(run) == run_key(self.run)):
                 object.__setattr__(self, "origin", None)
 
     def __str__(self) -> str:

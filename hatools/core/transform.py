@@ -231,7 +231,7 @@ class Transforms:
     template: Template | None
     """`None` in a classic fit, and in one to another file's template."""
     subjects: tuple[SubjectTransform, ...]
-    """None in a template that was written alone, to share."""
+    """Empty in a template that was written alone, to share."""
     history: tuple[Step, ...] = ()
     source: str = "the fit"
     components: Space | None = None

@@ -25,12 +25,12 @@ from hatools.io.metadata.naming import has_side_before_ending, split_hemisphere,
 from hatools.io.metadata.sidecar import Entry
 from hatools.notices import log
 from hatools.runtime.parallel import for_each
+from hatools.space.hcp import HEMISPHERES
 from hatools.space.layout import Grayordinates, Structure
 from hatools.space.mesh import EITHER_SIDE, Mesh, Meshes, gifti_metadata, gifti_structure
 from hatools.space.templates import with_template
 
 _PRIMARY = "AnatomicalStructurePrimary"
-_SIDES = {"CORTEX_LEFT": "L", "CORTEX_RIGHT": "R"}
 _MAP_SUFFIXES = (".shape.gii", ".label.gii")
 _OPENS_DATA, _CLOSES_DATA = b"<Data>", b"</Data>"
 _FREESURFER_SURFACE = b"\xff\xff\xfe"
@@ -129,7 +129,7 @@ def _array(described: Any, data: bytes) -> np.ndarray:
 def read_surfaces(paths: Sequence[Path]) -> Meshes:
     """Meshes by structure. Files that don't say which side they are are left, then right."""
     meshes: dict[str, Mesh] = {}
-    for path, by_order in zip(paths, _SIDES, strict=False):
+    for path, by_order in zip(paths, HEMISPHERES, strict=False):
         with reading(path, "a surface"):
             mesh, structure, shape = _read_surface(path)
             mesh.require_anatomical(path, shape, option("surfaces"))
@@ -343,7 +343,7 @@ def split_hemispheres(scan: Scan) -> list[tuple[str, Scan]]:
     data = values_of(scan)
     return [
         (
-            f"_hemi-{_SIDES[s.name]}" if s.name in _SIDES else "",
+            f"_hemi-{HEMISPHERES[s.name]}" if s.name in HEMISPHERES else "",
             replace(scan, space=Grayordinates((s,)), load=data[:, columns].view),
         )
         for s, columns in scan.space
@@ -356,7 +356,7 @@ def join_hemispheres(first: Scan, second: Scan) -> Scan | None:
     sides = [s for space in spaces if isinstance(space, Grayordinates) for s in space.structures]
     alike = all(getattr(first, a) == getattr(second, a) for a in ("kind", "frames", "alignment"))
     alike = alike and first.label_tables == second.label_tables
-    if not alike or sorted(side.name for side in sides) != list(_SIDES):
+    if not alike or sorted(side.name for side in sides) != list(HEMISPHERES):
         return None
     if sides[0].name != "CORTEX_LEFT":
         return join_hemispheres(second, first)

@@ -30,6 +30,7 @@ FORMATS = (hdf5.TRANSFORMS, hdf5.TEMPLATE)
 # The parts of a template that are read at once. Its other parts are arrays, read when needed.
 _DESCRIPTION = {f"template/{name}" for name in ("subjects", "size", "frames", "classes", "plan")}
 _REFERENCE = "check/reference"
+_SCAN_ENDINGS = (".nii", ".nii.gz", ".gii", ".mgz", ".tsv", ".csv", ".npy")
 
 
 def write(transforms: Transforms, path: Path) -> None:
@@ -167,9 +168,6 @@ def _subjects(file: hdf5.StoredFile) -> tuple[SubjectTransform, ...]:
     )
 
 
-_OF_SCANS = (".nii", ".nii.gz", ".gii", ".mgz", ".tsv", ".csv", ".npy")
-
-
 def read_all(
     path: Path, or_template: bool = False, like: Transforms | None = None
 ) -> list[Transforms]:
@@ -179,7 +177,7 @@ def read_all(
     )
     if not paths:
         raise HatoolsError(f"{path}: holds no .h5 transform files.")
-    if path.is_file() and path.name.endswith(_OF_SCANS):
+    if path.is_file() and path.name.endswith(_SCAN_ENDINGS):
         raise HatoolsError(
             f"{path}: is not a file of transforms. Name the .h5 file from ha-fit first, and then "
             "the scans."

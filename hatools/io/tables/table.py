@@ -20,7 +20,7 @@ from hatools.io.tables.cells import MISSING, BadCell, are_remarks, fold, sure_de
 from hatools.io.tables.lines import BLANK, Lines
 
 TEXT_ENDINGS = tuple(
-    ending + zip for zip in ("", ".gz") for ending in (".tsv", ".csv", ".1D", ".txt")
+    ending + gz for gz in ("", ".gz") for ending in (".tsv", ".csv", ".1D", ".txt")
 )
 ROW_NUMBERS = re.compile(r"|unnamed:_\d|\.\.\.1|index|row_?(num(ber)?|id)?")
 """What pandas and R call a column of row numbers, folded."""
