@@ -73,7 +73,8 @@ class Reader:
     fitted: Space | None = None
     """The columns of the transform that the scans are for, which stand in for per-run masks."""
     _from_folders: set[str] = field(default_factory=set)
-    _runs_passed_over: list[str] = field(default_factory=list)
+    _passed_over: list[Name] = field(default_factory=list)
+    """The runs in folders that `runs` chose among, without opening them."""
 
     def __post_init__(self) -> None:
         require_choice(
@@ -138,7 +139,7 @@ class Reader:
             raise HatoolsError(f"{shown}: holds no runs. Name their files.")
         if self.runs and all(map(self._is_named_by_path, named)):
             choice = RunChoice(self.runs, (name.run for name in named.values()))
-            self._runs_passed_over.extend(choice.known.values())
+            self._passed_over.extend(named.values())
             named = {path: name for path, name in named.items() if choice.takes(name.run)}
         files = one_variant(named, self.variant, shown) if named else []
         self._from_folders.update(map(os.path.abspath, files))
@@ -284,7 +285,10 @@ class Reader:
         with self.subjects.checking():
             stored = [scan for scan in stored if self.subjects.takes(scan.subject)]
             piped = (scan for scan in chain(*streams) if self.subjects.takes(scan.subject))
-            choice = RunChoice(self.runs or (), [*self._runs_passed_over, *(s.run for s in stored)])
+            names = [*self._passed_over, *(Name(scan.subject, scan.run) for scan in stored)]
+            choice = RunChoice(self.runs or (), (name.run for name in names))
+            subjects = {subject_key(name.subject): name.subject for name in names}
+            taken = set()
             self.runs_seen.extend(choice.known.values())
             stored = self._without_joins(
                 [s for s in stored if choice.takes(s.run) or not self.runs]
@@ -292,11 +296,17 @@ class Reader:
             for scan in chain(stored, (scan.marked(reloadable=False) for scan in piped)):
                 if run_key(scan.run) not in choice.known:
                     self.runs_seen.append(scan.run)
+                subjects.setdefault(key := subject_key(scan.subject), scan.subject)
                 if choice.takes(scan.run) or not self.runs:
                     if excluded := self.subjects.excluded_keys:
                         scan = replace(scan, excluded=_union(excluded, scan.excluded))
+                    taken.add(key)
                     yield scan.within(*self.frames) if self.frames else scan
         choice.require_all_used()
+        if self.runs and (lacking := [name for key, name in subjects.items() if key not in taken]):
+            log.warning(
+                "left out, having no run that %s names: %s", option("run"), listing(lacking)
+            )
 
     def _without_joins(self, scans: list[Scan]) -> list[Scan]:
         """Less the concatenations that pipelines put in a folder beside the runs themselves."""

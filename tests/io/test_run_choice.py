@@ -53,11 +53,15 @@ def test_files_and_pipes_agree_or_refuse():
     fails("ha-info --run movie stream", "'movie' was taken to mean a_movie", "to a file")
 
 
-def test_a_subject_without_the_exact_run_is_not_trained_on_another():
+def test_a_subject_without_the_exact_run_is_not_trained_on_another(caplog):
     save_runs(["movie", "movie_test"], folder="d")
     Path("d/sub-1_movie.dtseries.nii").unlink()
     with pytest.raises(api.HatoolsError, match=r"sub-1 \(has movie_test\)"):
         api.fit(api.read(Path("d").iterdir()), "x.h5", train=["movie"])
+    assert not caplog.text
+    for source in ("d", Path("d").iterdir()):
+        assert len(api.read(source, run="movie")) == 2
+    assert caplog.text.count("left out, having no run that `run` names: sub-1\n") == 2
     save_atlas("atlas.nii", np.arange(40) // 8 + 1, patch(40))
     here = Path.cwd()
     make = f"make -C {ROOT}/examples/cluster DATA={here}/d OUT={here}/out TRAIN=movie template"
