@@ -160,6 +160,24 @@ def test_unnamed_runs_are_told_apart_by_their_data():
     assert within["isc"] == pytest.approx(held_out["isc"], abs=0.01)
 
 
+def test_rows_that_were_fitted_as_a_series_are_known_as_maps():
+    data = viewers()
+    series = [Scan.from_array(x[:60], n) for n, x in enumerate(data)]
+    api.fit(series, "x.h5", features="response", scheme="whole", method="procrustes")
+
+    def maps(*rows):
+        return [Scan.from_array(x[list(rows)], n, "new", kind="maps") for n, x in enumerate(data)]
+
+    with pytest.raises(HatoolsError, match="fitted on these maps"):
+        api.transfer(maps(7, 3), "x.h5")
+    with pytest.raises(HatoolsError, match="fitted on these frames"):
+        api.isc(api.apply(maps(7, 3, 50), "x.h5"))
+    with pytest.raises(HatoolsError, match="fitted on these data"):
+        api.group(api.apply(maps(7), "x.h5"))
+    rows = api.transfer(maps(7, 70), "x.h5", by_map=True)
+    assert {row["map"] for row in rows[:-1]} == {"#2"}
+
+
 def test_statistics_equal_those_of_files():
     data = save_series()
     scans = [Scan.from_array(values, *name) for name, values in data.items()]

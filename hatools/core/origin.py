@@ -9,12 +9,14 @@ A mark is text: for each window `KEY@FRAME`, with spaces between. Marks are stor
 how they are made would stop files from knowing each other.
 
 Maps may come again in any order, or one by one. So their mark goes on, after a `|`, with a few
-values of each map, as `VALUES@FRAME`.
+values of each map, as `VALUES@FRAME`. An array that was taken for a series may be maps too, so its
+mark goes on, after a `#`, with a hash of those values of each row, as `HASH@FRAME`.
 """
 
 from base64 import b64decode, b64encode
 from collections.abc import Callable
 from functools import lru_cache
+from hashlib import blake2b
 
 import numpy as np
 
@@ -60,7 +62,7 @@ class Origin:
 @lru_cache(maxsize=64)
 def keys_of(mark: str) -> dict[str, int]:
     """The frame at which each of a mark's windows starts."""
-    words = mark.partition("|")[0].replace("@", " ").split()
+    words = mark.partition("|")[0].partition("#")[0].replace("@", " ").split()
     return dict(zip(words[::2], map(int, words[1::2]), strict=True))
 
 
@@ -83,13 +85,46 @@ def mark_of_rows(values: np.ndarray, numbers: np.ndarray) -> str:
 
 def mark_of_maps(values: np.ndarray, numbers: np.ndarray) -> str:
     """`mark_of_rows`, and then the values by which each map is known."""
-    sample = np.nan_to_num(values[:, spread(values.shape[1], _MAP_VALUES)], posinf=0, neginf=0)
-    words = [
-        f"{b64encode(row.astype('<f4').tobytes()).decode()}@{number}"
-        for row, number in zip(sample, numbers, strict=True)
-        if len(np.unique(row)) >= _FEWEST_DISTINCT
-    ]
+    words = [f"{b64encode(row).decode()}@{n}" for row, n in _telling_rows(values, numbers)]
     return mark_of_rows(values, numbers) + f"|{' '.join(words)}" * bool(words)
+
+
+def mark_of_array(values: np.ndarray, numbers: np.ndarray) -> str:
+    """`mark_of_rows`, and then a hash by which each row is known if it comes again unchanged."""
+    mark = mark_of_rows(values, numbers)
+    words = [f"{_row_hash(row)}@{n}" for row, n in _telling_rows(values, numbers)]
+    return mark + f"#{' '.join(words)}" * bool(mark and words)
+
+
+def same_rows(mark: str, other: str) -> list[tuple[int, int]]:
+    """The numbers, under each mark, of the rows that are exactly alike, if either is an array's."""
+    if "#" not in mark and "#" not in other:
+        return []
+    ours, theirs = _rows_in(mark), _rows_in(other)
+    return [(a, b) for key in ours.keys() & theirs.keys() for a in ours[key] for b in theirs[key]]
+
+
+def _telling_rows(values: np.ndarray, numbers: np.ndarray) -> list[tuple[bytes, int]]:
+    """A few values of each row, with its number, unless they are too plain to know it by."""
+    sample = np.nan_to_num(values[:, spread(values.shape[1], _MAP_VALUES)], posinf=0, neginf=0)
+    ordered = np.sort(sample, axis=1)
+    telling = 1 + (ordered[:, 1:] != ordered[:, :-1]).sum(axis=1) >= _FEWEST_DISTINCT
+    rows = (row.tobytes() for row in sample[telling].astype("<f4"))
+    return list(zip(rows, numbers[telling].tolist(), strict=True))
+
+
+def _row_hash(row: bytes) -> str:
+    return b64encode(blake2b(row, digest_size=6).digest()).decode()
+
+
+@lru_cache(maxsize=8)
+def _rows_in(mark: str) -> dict[str, list[int]]:
+    """The numbers of the rows that have each hash."""
+    of_maps, rows = "|" in mark, dict[str, list[int]]()
+    for word in mark.partition("|" if of_maps else "#")[2].split():
+        key, _, number = word.partition("@")
+        rows.setdefault(_row_hash(b64decode(key)) if of_maps else key, []).append(int(number))
+    return rows
 
 
 def same_maps(mark: str, other: str) -> list[tuple[int, int]]:

@@ -10,11 +10,13 @@ import numpy as np
 
 from hatools.core.origin import (
     Origin,
+    mark_of_array,
     mark_of_edges,
     mark_of_maps,
     mark_of_profiles,
     mark_of_rows,
     same_maps,
+    same_rows,
     shifts,
 )
 from hatools.errors import HatoolsError, UsageError, option
@@ -94,7 +96,8 @@ class Stretch:
         if not by_data and acquisition_key(self.run) == acquisition_key(other.run):
             moves.add(0)
         spans = [(self.start + move, self.stop + move) for move in moves]
-        maps = same_maps(self.mark, other.mark) if "|" in self.mark else ()
+        maps = same_maps(self.mark, other.mark) if "|" in self.mark else []
+        maps += same_rows(self.mark, other.mark)
         spans += [(there, there + 1) for here, there in maps if self.start <= here < self.stop]
         return [(start, stop) for start, stop in spans if start < other.stop and other.start < stop]
 
@@ -393,7 +396,10 @@ class Scan:
             return ""  # Two people may well have the same.
         if self.kind == "connectome":
             return mark_of_edges(values, self.frames.start)
-        return (mark_of_maps if self.kind == "maps" else mark_of_rows)(values, self.frames.numbers)
+        if self.kind == "maps":
+            return mark_of_maps(values, self.frames.numbers)
+        may_be_maps = self.in_memory and self.step is None
+        return (mark_of_array if may_be_maps else mark_of_rows)(values, self.frames.numbers)
 
     def marked(self, reloadable: bool = True) -> Scan:
         """The scan with an `origin`. If it has none, its own data are marked when first loaded.
