@@ -17,8 +17,10 @@ main = Tool(
 
     Maps, such as betas, pair by name where they have names, and otherwise by position.
 
-    Even noise correlates with a mean that it is part of, so a patch's profiles leave out the
-    targets that reach into it.
+    Even noise correlates with a mean that it is part of or is smoothed into. So a patch's profiles
+    leave out the targets within 15 mm of it, and a region too small for that is refused. Smoothing
+    beyond 8 mm (FWHM) reaches further, and parcels or columns without places have no such margin:
+    there, compare isc and matching with those of a control, and not with chance.
 
     Even rest agrees in its drift, its transients and any frames that were filled with zeros. A
     run is refused if those give most of the agreement.

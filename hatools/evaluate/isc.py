@@ -35,17 +35,19 @@ from hatools.numerics.standardize import cache_blocks, zscore, zscored
 from hatools.runtime.parallel import chunks, for_each
 from hatools.runtime.resources import require_memory
 from hatools.runtime.spill import Spill
-from hatools.space.geometry import compact_groups, rough_positions
+from hatools.space.geometry import compact_groups, has_places, rough_positions
 from hatools.space.layout import Space
 from hatools.space.matching import locate_all, matching
 from hatools.space.neighbourhoods import Ragged, disjoint
 
-# Two frames always correlate at 1 or -1.
-_FEWEST_FRAMES = 3
+# Two values always correlate at 1 or -1.
+_FEWEST_FRAMES = _FEWEST_TARGETS = 3
 # Frames in a segment, as Chen et al. (2015) and others match them.
 _WINDOW = 6
 # A profile is matched among this many neighbours: about the reach of a searchlight's transform.
 _PATCH_COLUMNS = 100
+# In millimetres. Noise that is smooth to 8 mm (FWHM) correlates at under 0.01 across this.
+_GAP = 15
 # Room in the temporary folder for profiles, of some 45 cortices. Any more are made twice.
 _KEPT_BYTES = 4_000_000_000
 
@@ -251,27 +253,24 @@ def _responses(scans: Sequence[Scan], space: Space, window: int, force: bool) ->
 
 def _profiles(scans: Sequence[Scan], space: Space) -> Agreement:
     """Score connectivity profiles: their ISC, and the matching of columns within patches."""
-    # A patch has at most half of the columns, so that targets are left outside it.
-    size = min(_PATCH_COLUMNS, space.size / 2)
-    patches = Ragged.of(
-        [
-            columns.start + group
-            for points, columns in rough_positions(space, {})
-            for group in compact_groups(points, ceil(len(points) / size))
-        ]
-    )
     with matching(scans[0]):
         targets = connectivity_targets(space)
     plan = Plan(space, disjoint([np.arange(space.size)]), targets)
-    outside = np.ones((len(patches), len(targets)), bool)
-    outside[patches.owners[patches.values.argsort()][targets.values], targets.owners] = False
+    patches, outside = _patches(space, targets)
+    if not outside.any():
+        raise HatoolsError(
+            f"{scans[0]}: its {space} are too small a region for connectivity. Smooth noise has the "
+            f"same profiles in everyone, so targets must be {_GAP} mm from the patch that is scored. "
+            "Give more of the brain, and take the region from the map of ISC."
+        )
+    if unscored := patches.sizes[~outside.any(axis=1)].sum():
+        log.warning("%d columns are left out, being too near to all the targets", unscored)
 
     def features(scan: Scan) -> Features:
         values, live, *_ = extract([scan], plan)
         usable = outside & values.any(axis=0)
 
         def confine(patch: int) -> None:
-            # Even noise correlates with a mean that it is part of, and alike in every subject.
             columns, kept = patches[patch], usable[patch]
             block = values[columns]
             block -= (block @ (kept / max(kept.sum(), 1)).astype(np.float32))[:, None]
@@ -283,6 +282,37 @@ def _profiles(scans: Sequence[Scan], space: Space) -> Agreement:
         return Features(values, live)
 
     return _score(scans, space, _remembered(features), partial(_match_columns, patches=patches))
+
+
+def _patches(space: Space, targets: Ragged) -> tuple[Ragged, np.ndarray]:
+    """Compact groups of columns, and a mask, patches x targets, of what their profiles may use.
+
+    Even noise correlates with a target that it is part of or is smoothed into, and alike in everyone.
+    """
+    # A patch has at most half of the columns, so that targets are left outside it.
+    size, gap = min(_PATCH_COLUMNS, space.size / 2), _GAP if has_places(space) else 0
+    target_of = np.full(space.size, len(targets))
+    target_of[targets.values] = targets.owners
+    patches, masks = [], []
+    for points, columns in rough_positions(space, {}):
+        for group in compact_groups(points, ceil(len(points) / size)):
+            # The last place is for the columns that are in no target.
+            outside = np.ones(len(targets) + 1, bool)
+            outside[target_of[columns][_near(points, group, gap) if gap else group]] = False
+            patches.append(columns.start + group)
+            masks.append(outside[:-1] & (outside[:-1].sum() >= _FEWEST_TARGETS))
+    return Ragged.of(patches), np.array(masks)
+
+
+def _near(points: np.ndarray, group: np.ndarray, gap: float) -> np.ndarray:
+    """The points that are less than `gap` from any of a `group` of them."""
+    own = points[group]
+    boxed = np.arange(len(points))
+    for axis, low, high in zip(points.T, own.min(axis=0), own.max(axis=0), strict=True):
+        boxed = boxed[(axis[boxed] > low - gap) & (axis[boxed] < high + gap)]
+    others, own = points[boxed] - own[0], own - own[0]
+    squares = (np.vecdot(own, own)[:, None] - 2 * own @ others.T).min(axis=0)
+    return boxed[squares + np.vecdot(others, others) < gap**2]
 
 
 def _remembered(features: Callable[[Scan], Features]) -> Callable[[Scan], Features]:

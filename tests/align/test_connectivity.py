@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from support import block, fails, patch, run, save, save_atlas, save_movie, zscore
 
-from hatools import api
+from hatools import Scan, api
 from hatools.align.methods import METHODS, method_class
 from hatools.align.methods.base import Blended
 from hatools.io.store import transform_file
@@ -96,9 +96,22 @@ def test_a_template_that_whitened_profiles_takes_no_new_subjects():
     fails("ha-fit --template x.h5 s5*1.dtseries.nii -o z.h5", "x.h5", "Fit the template again")
 
 
-@pytest.mark.parametrize("columns", [60, 1000])
-def test_the_profiles_of_noise_match_at_chance(columns):
-    for subject, noise in enumerate(np.random.default_rng(0).standard_normal((12, 200, columns))):
-        save(f"s{subject}_rest.dtseries.nii", noise, patch(columns))
-    (row,) = api.isc(api.read(Path().glob("*.nii")), "connectivity")
+def noise_on_a_grid(side, width, placed=True):
+    """Twelve subjects' noise on a square of 2 mm steps, smoothed by a kernel `width` mm wide."""
+    points = 2.0 * np.argwhere(np.ones((side, side, 1)))
+    squares = np.square(points[:, None] - points).sum(axis=2)
+    kernel = 0.5 ** (4 * squares / width**2) if width else np.eye(len(points))
+    noise = np.random.default_rng(0).standard_normal((12, 200, len(points))) @ kernel
+    places = {"coordinates": points} if placed else {}
+    return [Scan.from_array(own, n, "rest", rows="frames", **places) for n, own in enumerate(noise)]
+
+
+@pytest.mark.parametrize(("side", "width", "placed"), [(8, 0, False), (30, 0, True), (30, 6, True)])
+def test_the_profiles_of_noise_match_at_chance(side, width, placed):
+    (row,) = api.isc(noise_on_a_grid(side, width, placed), "connectivity")
     assert abs(row["isc"]) < 0.03 and row["matching"] == pytest.approx(row["chance"], rel=0.5)
+
+
+def test_a_region_within_the_reach_of_smoothing_has_no_profiles():
+    with pytest.raises(api.HatoolsError, match="too small a region"):
+        api.isc(noise_on_a_grid(8, 6), "connectivity")
