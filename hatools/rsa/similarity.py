@@ -137,7 +137,16 @@ def similarity(
     def gathered(name: str) -> np.ndarray:
         return np.array([_placed(each[name], own, conditions) for own, each in found.values()])
 
-    if method is None and not all("split-half" in each for _, each in found.values()):
+    def lacking(name: str) -> list[str]:
+        return [subject for subject, (_, each) in found.items() if name not in each]
+
+    if method is None and (once := lacking("split-half")):
+        if overlapping := lacking("classic"):
+            raise HatoolsError(
+                f"subject {once[0]} has conditions that come only once, and subject "
+                f"{overlapping[0]} has ones that overlap, which biases the classic estimate. Leave "
+                f"out such subjects, or give {option('method', 'bayesian')}."
+            )
         log.info("some conditions come only once, so the classic estimate is used")
         method = "classic"
     elif method is None and halved:

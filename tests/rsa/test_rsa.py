@@ -13,7 +13,7 @@ from hatools.rsa import bayesian
 from hatools.rsa.deep import deep
 from hatools.rsa.design import Run, convolved
 from hatools.rsa.regression import classic
-from hatools.rsa.similarity import correlation_of
+from hatools.rsa.similarity import correlation_of, similarity
 
 NAMES = [f"c{n}" for n in range(6)]
 PLANTED = 0.6 * np.kron(np.eye(2), np.ones((3, 3)))[
@@ -207,3 +207,15 @@ def test_the_haxby_slice(real):
     for rows in found:
         pairs = {(row["first"], row["second"]): row["correlation"] for row in rows}
         assert len(pairs) == 64 and pairs["face", "house"] < pairs["shoe", "scissors"]
+
+
+def test_subjects_who_allow_no_common_default_are_refused():
+    rng, frames = np.random.default_rng(0), np.arange(40)
+
+    def run(first, second):
+        regressors = {"a": 1.0 * np.isin(frames, first), "b": 1.0 * np.isin(frames, second)}
+        return Run(rng.standard_normal((40, 9)), regressors, np.ones((40, 1)), frames)
+
+    once, overlapping = run([5], [30]), run([4, 5, 24, 25], [5, 6, 25, 26])
+    with pytest.raises(api.HatoolsError, match="subject s1 has conditions that come only once"):
+        similarity([("s1", [once]), ("s2", [overlapping])], None)
