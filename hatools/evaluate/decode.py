@@ -12,7 +12,8 @@ from hatools.evaluate.classifiers import CLASSIFIERS, Classified, Classifier
 from hatools.evaluate.design import template_membership
 from hatools.evaluate.holdout import Fold, Holdout
 from hatools.evaluate.patterns import Patterns
-from hatools.evaluate.regional import LocalModels, Regions, scores_by_region
+from hatools.evaluate.regional import LocalModels, scores_by_region
+from hatools.evaluate.score_maps import MapRegions
 from hatools.numerics.metrics import auc
 from hatools.numerics.standardize import mean_of_present, zscored
 from hatools.runtime.parallel import in_order
@@ -99,7 +100,7 @@ def _decoded(
 
 
 def accuracy_map(
-    decoding: Decoding, regions: Regions, models: LocalModels | None, classifier: str
+    decoding: Decoding, regions: MapRegions, models: LocalModels | None, classifier: str
 ) -> np.ndarray:
     """The mean accuracy in each region, with the folds of the `decoding` of all columns."""
     patterns, kind = decoding.patterns, CLASSIFIERS[classifier]

@@ -15,7 +15,7 @@ import numpy as np
 from hatools.align.features.extract import Features, extract
 from hatools.align.plan import connectivity_targets
 from hatools.core.pairing import Pairing, arranged
-from hatools.core.scan import Frames, Scan, require_same_step
+from hatools.core.scan import Scan, require_same_step
 from hatools.core.traits import Row
 from hatools.core.transform import Plan
 from hatools.errors import HatoolsError, UsageError, listing, option
@@ -27,6 +27,7 @@ from hatools.evaluate.design import (
 )
 from hatools.evaluate.drift import SharedDrift
 from hatools.evaluate.regional import LocalModels, Mapping, regions_of, scores_by_region
+from hatools.evaluate.score_maps import scan_of_maps
 from hatools.names import natural_order
 from hatools.notices import log, progress
 from hatools.numerics.grouping import grouped
@@ -127,21 +128,8 @@ def _why_not(scans: Sequence[Scan]) -> str:
 
 def as_maps(runs: Sequence[Agreement]) -> Scan:
     """Each column's ISC, a map for each run."""
-    values = np.array([run.by_column for run in runs], np.float32)
-    names = tuple(f"ISC {run.scans[0].run}".strip() for run in runs)
-    like = runs[0].scans[0]
-    frames, space = Frames.whole(len(runs)), runs[0].space
-    return Scan(
-        "group",
-        "isc",
-        space,
-        frames,
-        values.view,
-        "maps",
-        map_names=names,
-        history=like.history,
-        format=like.format,
-    )
+    maps = {f"ISC {run.scans[0].run}".strip(): run.by_column for run in runs}
+    return scan_of_maps(maps, runs[0].space, runs[0].scans[0], "isc")
 
 
 def matching_maps(
@@ -295,24 +283,25 @@ def _patches(space: Space, targets: Ragged) -> tuple[Ragged, np.ndarray]:
     target_of[targets.values] = targets.owners
     patches, masks = [], []
     for points, columns in rough_positions(space, {}):
+        axes = np.ascontiguousarray(points.T, np.float32)
         for group in compact_groups(points, ceil(len(points) / size)):
             # The last place is for the columns that are in no target.
             outside = np.ones(len(targets) + 1, bool)
-            outside[target_of[columns][_near(points, group, gap) if gap else group]] = False
+            outside[target_of[columns][_near(axes, group, gap) if gap else group]] = False
             patches.append(columns.start + group)
             masks.append(outside[:-1] & (outside[:-1].sum() >= _FEWEST_TARGETS))
     return Ragged.of(patches), np.array(masks)
 
 
-def _near(points: np.ndarray, group: np.ndarray, gap: float) -> np.ndarray:
-    """The points that are less than `gap` from any of a `group` of them."""
-    own = points[group]
-    boxed = np.arange(len(points))
-    for axis, low, high in zip(points.T, own.min(axis=0), own.max(axis=0), strict=True):
-        boxed = boxed[(axis[boxed] > low - gap) & (axis[boxed] < high + gap)]
-    others, own = points[boxed] - own[0], own - own[0]
-    squares = (np.vecdot(own, own)[:, None] - 2 * own @ others.T).min(axis=0)
-    return boxed[squares + np.vecdot(others, others) < gap**2]
+def _near(axes: np.ndarray, group: np.ndarray, gap: float) -> np.ndarray:
+    """The points, 3 x points, that are less than `gap` from any of a `group` of them."""
+    own = axes[:, group]
+    low, high = own.min(axis=1, keepdims=True), own.max(axis=1, keepdims=True)
+    boxed = np.flatnonzero(((axes > low - gap) & (axes < high + gap)).all(axis=0))
+    own, others = own - low, axes.take(boxed, axis=1) - low
+    squares = -2 * own.T @ others
+    squares += np.square(own).sum(axis=0)[:, None]
+    return boxed[squares.min(axis=0) + np.square(others).sum(axis=0) < gap**2]
 
 
 def _remembered(features: Callable[[Scan], Features]) -> Callable[[Scan], Features]:

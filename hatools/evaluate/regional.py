@@ -11,9 +11,10 @@ from hatools.align.methods import method_class
 from hatools.align.methods.base import Components
 from hatools.align.settings import settled
 from hatools.align.shared.components import aligned_afresh, validate_components
-from hatools.core.scan import Frames, Scan
+from hatools.core.scan import Scan
 from hatools.core.transform import FitSettings
 from hatools.errors import HatoolsError, UsageError, listing, option
+from hatools.evaluate.score_maps import MapRegions
 from hatools.names import select_runs
 from hatools.notices import progress
 from hatools.numerics.algebra import RegionData
@@ -32,6 +33,8 @@ Score = Callable[[list[np.ndarray]], float]
 
 @dataclass(frozen=True)
 class Mapping:
+    """The settings of a map of scores."""
+
     scheme: str = "searchlight"
     radius: float | None = None
     spacing: float | None = None
@@ -53,48 +56,20 @@ class Mapping:
         return [scan for scan in scans if scan.run not in training]
 
 
-@dataclass(frozen=True, eq=False)
-class Regions:
-    """Groups of columns, and for each column of `space` the group whose score it shows."""
-
-    members: list[np.ndarray]
-    space: Space
-    shown: np.ndarray
-
-    def scan(self, maps: dict[str, np.ndarray], like: Scan, name: str) -> Scan:
-        values = np.array([np.append(m, np.nan)[self.shown] for m in maps.values()], np.float32)
-        frames = Frames.whole(len(maps))
-        return Scan(
-            "group",
-            name,
-            self.space,
-            frames,
-            values.view,
-            "maps",
-            map_names=tuple(maps),
-            history=like.history,
-            format=like.format,
-        )
-
-
-def regions_of(scan: Scan, mapping: Mapping) -> Regions:
+def regions_of(scan: Scan, mapping: Mapping) -> MapRegions:
+    """The searchlights or parcels to score."""
     space = scan.space
-    shown = np.full(space.size, -1)
     if mapping.scheme == "searchlight":
         with matching(scan):
             parts = patches(space, mapping.meshes)
             radius = settled_radius(parts, mapping.radius)
         discs = searchlights(parts, radius, settled_spacing(radius, mapping.spacing))
         # A column shows the searchlight with the nearest centre, which gives it the most weight.
-        order = discs.weights.argsort(kind="stable")
+        order, shown = discs.weights.argsort(kind="stable"), np.full(space.size, -1)
         shown[discs.members.values[order]] = discs.members.owners[order]
-        return Regions(list(discs.members), space, shown)
+        return MapRegions(list(discs.members), space, shown)
     members, parcels = parcels_of(scan, mapping.atlas)
-    if not mapping.dense:
-        return Regions(members, parcels, np.arange(len(members)))
-    for number, columns in enumerate(members):
-        shown[columns] = number
-    return Regions(members, space, shown)
+    return MapRegions.of_parcels(members, space if mapping.dense else parcels, mapping.dense)
 
 
 def parcels_of(scan: Scan, atlas: Atlas | None) -> tuple[list[np.ndarray], Space]:
@@ -133,7 +108,7 @@ def named_columns(scan: Scan, atlas: Atlas | None, names: Sequence[str]) -> np.n
 class LocalModels:
     """A component method fitted in each neighbourhood apart (Zhang et al. 2016, for SRM)."""
 
-    def __init__(self, scans: Sequence[Scan], mapping: Mapping, regions: Regions) -> None:
+    def __init__(self, scans: Sequence[Scan], mapping: Mapping, regions: MapRegions) -> None:
         assert mapping.model is not None
         settings = settled(replace(mapping.model, features="response"))
         self.method = method_class(settings.method)
@@ -159,7 +134,7 @@ class LocalModels:
 
 
 def scores_by_region(
-    regions: Regions,
+    regions: MapRegions,
     subjects: Sequence[str],
     held: Sequence[np.ndarray],
     score: Score,

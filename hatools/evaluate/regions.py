@@ -8,6 +8,7 @@ import numpy as np
 from hatools.core.scan import Scan
 from hatools.errors import option
 from hatools.evaluate.connectomes import Region
+from hatools.evaluate.score_maps import MapRegions
 from hatools.numerics.resampling import p_value
 from hatools.space.atlas import Assignment, Atlas, assign, group_by_label
 from hatools.space.layout import Columns, Grayordinates, Parcels, Space
@@ -27,21 +28,13 @@ class Regions:
 
     def map(self, maps: Mapping[str, Mapping[Region, float]], name: str, dense: bool) -> Scan:
         """Named maps, of parcels or `dense` on the grayordinates. A region without a value is NaN."""
-        from hatools.evaluate import regional  # It loads all of the alignment's code.
-
-        members = self.assignment.members
-        space: Space = self.assignment.parcels
-        shown = np.arange(len(members))
-        if dense:
-            space = brain_of(self.scan)
-            shown = np.full(space.size, -1)
-            for number, columns in enumerate(members):
-                shown[columns] = number
+        space = brain_of(self.scan) if dense else self.assignment.parcels
+        regions = MapRegions.of_parcels(self.assignment.members, space, dense)
         values = {
             title: np.array([own.get(region, np.nan) for region in self.each])
             for title, own in maps.items()
         }
-        return regional.Regions(members, space, shown).scan(values, self.scan, name)
+        return regions.scan(values, self.scan, name)
 
 
 def brain_of(scan: Scan) -> Space:

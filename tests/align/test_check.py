@@ -58,10 +58,10 @@ def test_the_gain_has_the_sign_of_that_on_another_run(features, swapped):
     scans = cohort(frames=300, swapped=swapped, rest=features == "connectivity")
     fitted = api.fit(scans, train="run-1", features=features, method="procrustes")
     window = {"window": 1} if features == "response" else {}
-    before, after = (
-        api.isc(held, features=features, **window)[0]["matching"]
-        for held in (scans[1::2], list(api.apply(scans[1::2], fitted)))
-    )
+    # Without their places, or the grid would be too small for targets away from a patch.
+    arms = scans[1::2], api.apply(scans[1::2], fitted)
+    unplaced = ([Scan.from_array(s.load(), s.subject, rows="frames") for s in arm] for arm in arms)
+    before, after = (api.isc(held, features, **window)[0]["matching"] for held in unplaced)
     assert np.sign(gain(fitted)) == np.sign(after - before) == (1 if swapped else -1)
     assert ("Alignment gains" in fitted.verdict) == bool(swapped)
     assert "standing out" not in fitted.verdict
