@@ -13,6 +13,7 @@ from hatools.io.formats import gifti
 from hatools.io.in_memory import image_like, is_image, scan_of_image
 from hatools.io.tables.dataframes import is_pandas
 from hatools.names import is_path, subject_key
+from hatools.numerics.grouping import grouped
 from hatools.space.layout import Columns, Grayordinates, Space, column_names
 from hatools.space.matching import matching
 from hatools.space.placement import in_numpy_order, placed
@@ -128,10 +129,8 @@ class Unpacker:
         result = reordered(result, in_numpy_order)
         values, turned = result.load(), self.rows == "regions"
         if result.frames.dropped:
-            kept, values = (
-                values,
-                np.full((scan.frames.length, result.shape[1]), np.nan, np.float32),
-            )
+            kept = values
+            values = np.full((scan.frames.length, result.shape[1]), np.nan, np.float32)
             values[result.frames.numbers] = kept
         if not is_pandas(like):
             return values.T if turned else values
@@ -216,9 +215,7 @@ def labels_for(y: Any, scans: Sequence[Scan]) -> Any:
     """`y` as `api.fit` takes labels. It may be shaped like X, or span a subject's joined runs."""
     if y is None or is_path(y) or (is_pandas(y) and y.ndim == 2):
         return y
-    runs: dict[str, list[Scan]] = {}
-    for scan in scans:
-        runs.setdefault(subject_key(scan.subject), []).append(scan)
+    runs = grouped(scans, lambda scan: subject_key(scan.subject))
     if not isinstance(y, Mapping):
         y = list(y) if _is_nested(y) else [y] * len(runs)
         if len(y) != len(runs):

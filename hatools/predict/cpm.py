@@ -12,7 +12,7 @@ import numpy as np
 
 from hatools.core.transform import Arrays
 from hatools.predict.gaps import filled
-from hatools.predict.model import Connectomes, Model, Output, Split, Training
+from hatools.predict.model import Model, Output, ParcelConnectomes, Split, Training
 from hatools.runtime.parallel import chunks, in_order
 
 _THRESHOLD = 0.01
@@ -39,7 +39,9 @@ class _Selection(NamedTuple):
 class Cpm(Model):
     """Regression on the sums of the edges that correlate with the target."""
 
-    def __init__(self, connectomes: Connectomes, training: Training, seed: int, fits: int) -> None:
+    def __init__(
+        self, connectomes: ParcelConnectomes, training: Training, seed: int, fits: int
+    ) -> None:
         self.values = connectomes.averaged()
 
     def _select(self, split: Split, targets: np.ndarray) -> Iterator[_Selection]:

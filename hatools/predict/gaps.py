@@ -6,7 +6,7 @@ import numpy as np
 
 from hatools.core.transform import Arrays
 from hatools.numerics.standardize import mean_of_present
-from hatools.predict.model import Connectomes, Split, centred_on
+from hatools.predict.model import ParcelConnectomes, Split, centred_on
 
 RARE = 0.05
 """Nonlinear models leave out what more than this share of subjects lack: they see a filled gap."""
@@ -36,7 +36,7 @@ def filled(values: np.ndarray, split: Split) -> tuple[np.ndarray, np.ndarray]:
     return means, centred
 
 
-def amounts(connectomes: Connectomes) -> np.ndarray:
+def amounts(connectomes: ParcelConnectomes) -> np.ndarray:
     """Subjects x measures of how much data each has: frames, which set the noise, and edges."""
     scans, values = connectomes.edges.scans, connectomes.edges.values
     frames = np.array([sum(len(scans[row].frames) for row in rows) for rows in connectomes.rows])

@@ -14,7 +14,7 @@ from hatools.runtime.parallel import for_each
 
 
 @dataclass(frozen=True, eq=False)
-class Connectomes:
+class ParcelConnectomes:
     """The connectomes that a model sees: those in `edges` of these `subjects`, in this order."""
 
     edges: Edges
@@ -131,7 +131,9 @@ class Model:
     folds_side_by_side = False
     """Whether each thread should take a fold of its own, rather than a share of each fit."""
 
-    def __init__(self, connectomes: Connectomes, training: Training, seed: int, fits: int) -> None:
+    def __init__(
+        self, connectomes: ParcelConnectomes, training: Training, seed: int, fits: int
+    ) -> None:
         """`fits` is how many times the model will be fitted, for an estimate of the time."""
 
     def predict(self, tasks: Sequence[Task]) -> list[Output]:
@@ -157,7 +159,7 @@ class Model:
 
     @staticmethod
     def apply(
-        part: Arrays, connectomes: Connectomes, design: np.ndarray, device: str
+        part: Arrays, connectomes: ParcelConnectomes, design: np.ndarray, device: str
     ) -> np.ndarray:
         """The outputs of a saved part, subjects x targets, with the design still in them.
 

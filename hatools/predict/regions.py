@@ -28,7 +28,7 @@ _AT_ONCE = 4
 """Regions a thread between readings: enough to even out their times, with few Gram matrices held."""
 
 
-class ByRegion(NamedTuple):
+class RegionResults(NamedTuple):
     """The regions' rows, in order of target and region, and a map for each target."""
 
     rows: list[Row]
@@ -44,7 +44,7 @@ class _Found(NamedTuple):
     statistics: Scores
 
 
-def by_region(study: Study, regions: Sequence[Region]) -> ByRegion:
+def by_region(study: Study, regions: Sequence[Region]) -> RegionResults:
     """Cross-validate ridge in each region that has values."""
     folds, study = study.folds, study.with_permutations(study.permutation_count("ridge"))
     maxima: dict[tuple[Problem, object], Maximum] = defaultdict(Maximum)
@@ -56,7 +56,7 @@ def by_region(study: Study, regions: Sequence[Region]) -> ByRegion:
                 maxima[problem, metric].add(region, values[0], values[1:], standardize=False)
     if not maxima:
         raise HatoolsError("no region of the atlas has values in these connectomes.")
-    found = ByRegion([], {})
+    found = RegionResults([], {})
     for problem, own in kept.items():
         shown = "auc" if problem.target.classes else "r"
         scores = {

@@ -5,7 +5,7 @@ import numpy as np
 from hatools.core.transform import Arrays
 from hatools.numerics.folds import groups_by_size
 from hatools.predict.gaps import filled
-from hatools.predict.model import Connectomes, Model, Output, Split, Training
+from hatools.predict.model import Model, Output, ParcelConnectomes, Split, Training
 from hatools.runtime.parallel import chunks
 
 PENALTIES = 10.0 ** np.arange(-3, 3.1, 0.5)
@@ -48,7 +48,9 @@ class KernelRidge(Model):
 class Ridge(KernelRidge):
     """Ridge on the edges of parcel connectomes, which are in memory."""
 
-    def __init__(self, connectomes: Connectomes, training: Training, seed: int, fits: int) -> None:
+    def __init__(
+        self, connectomes: ParcelConnectomes, training: Training, seed: int, fits: int
+    ) -> None:
         self.connectomes = connectomes
         super().__init__(*gram_and_gaps(connectomes.averaged()))
 

@@ -16,7 +16,7 @@ from hatools.numerics.folds import assign_folds, permutations
 from hatools.numerics.grouping import grouped
 from hatools.predict.cpm import Cpm
 from hatools.predict.fine import FineConnectomes, FineRidge
-from hatools.predict.model import Connectomes, Model, Output, Split, Task, Training
+from hatools.predict.model import Model, Output, ParcelConnectomes, Split, Task, Training
 from hatools.predict.ridge import Ridge
 from hatools.predict.tangent import Tangent
 from hatools.predict.vgg import Vgg16
@@ -148,11 +148,11 @@ def _with_like_fit(subjects: np.ndarray, fit: np.ndarray, groups: np.ndarray) ->
 
 def connectomes_of(
     edges: Edges | Profiles, subjects: Sequence[str], runs: Sequence[str]
-) -> Connectomes | FineConnectomes:
+) -> ParcelConnectomes | FineConnectomes:
     """What a model sees of these subjects."""
     if isinstance(edges, Profiles):
         return FineConnectomes(edges, subjects)
-    return Connectomes(edges, subjects, runs)
+    return ParcelConnectomes(edges, subjects, runs)
 
 
 class Study:

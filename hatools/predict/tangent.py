@@ -16,7 +16,7 @@ from hatools.errors import HatoolsError, option
 from hatools.evaluate.edges import square
 from hatools.notices import log
 from hatools.predict import gaps
-from hatools.predict.model import Connectomes, Model, Output, Split, Training
+from hatools.predict.model import Model, Output, ParcelConnectomes, Split, Training
 from hatools.predict.ridge import dual_weights, predict_by_kernel
 from hatools.runtime.parallel import for_each, in_order
 
@@ -28,7 +28,9 @@ class Tangent(Model):
     averages_runs = False
     permutes_quickly = True
 
-    def __init__(self, connectomes: Connectomes, training: Training, seed: int, fits: int) -> None:
+    def __init__(
+        self, connectomes: ParcelConnectomes, training: Training, seed: int, fits: int
+    ) -> None:
         self.matrices = matrices = _Matrices(connectomes)
         lacking = (~matrices.present).mean(axis=0)
         self.regions = np.flatnonzero(lacking <= gaps.RARE)
@@ -70,7 +72,7 @@ class Tangent(Model):
 
     @staticmethod
     def apply(
-        part: Arrays, connectomes: Connectomes, design: np.ndarray, device: str
+        part: Arrays, connectomes: ParcelConnectomes, design: np.ndarray, device: str
     ) -> np.ndarray:
         matrices, whitening = _Matrices(connectomes), part["whitening"]
         vectors = matrices.tangents(part.get("regions", np.arange(len(whitening))), whitening)
@@ -80,7 +82,7 @@ class Tangent(Model):
 class _Matrices:
     """Each subject's mean correlations, the regions that they have, and the frames behind them."""
 
-    def __init__(self, connectomes: Connectomes) -> None:
+    def __init__(self, connectomes: ParcelConnectomes) -> None:
         scans = connectomes.edges.scans
         if scans[0].measure not in ("correlation", None):
             model = option("model", "tangent")

@@ -18,7 +18,7 @@ from hatools.notices import log
 from hatools.numerics.metrics import Predictions
 from hatools.numerics.standardize import mean_of_present
 from hatools.predict.fine import FineConnectomes, FineRidge
-from hatools.predict.model import Connectomes, centred_on, linear_outputs
+from hatools.predict.model import ParcelConnectomes, centred_on, linear_outputs
 from hatools.predict.scoring import (
     ResultTables,
     Scored,
@@ -85,7 +85,7 @@ def _treatment(scan: Scan) -> dict[str, object]:
 def _outputs(
     name: str,
     parts: Sequence[Arrays],
-    connectomes: Connectomes | FineConnectomes,
+    connectomes: ParcelConnectomes | FineConnectomes,
     design: np.ndarray,
     device: str,
 ) -> np.ndarray:

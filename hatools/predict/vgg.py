@@ -16,7 +16,7 @@ from hatools.notices import log, progress
 from hatools.numerics.folds import assign_folds
 from hatools.numerics.standardize import mean_of_present
 from hatools.predict import gaps
-from hatools.predict.model import Connectomes, Model, Output, Task, Training, centred_on
+from hatools.predict.model import Model, Output, ParcelConnectomes, Task, Training, centred_on
 from hatools.runtime.device import choose_device
 from hatools.runtime.resources import require_memory
 
@@ -28,7 +28,7 @@ _STATE = "network."
 """What the names of the network's weights start with, among a saved model's arrays."""
 
 
-def _channels(connectomes: Connectomes) -> np.ndarray:
+def _channels(connectomes: ParcelConnectomes) -> np.ndarray:
     """Subjects x runs: each scan's row of edges, or -1."""
     channels = {run_key(run): channel for channel, run in enumerate(connectomes.runs)}
     found = np.full((len(connectomes.rows), len(channels)), -1)
@@ -41,7 +41,7 @@ def _channels(connectomes: Connectomes) -> np.ndarray:
     return found
 
 
-def _amounts(connectomes: Connectomes) -> np.ndarray:
+def _amounts(connectomes: ParcelConnectomes) -> np.ndarray:
     """What the network must not learn from: how much data each subject has, and which runs."""
     return np.column_stack([gaps.amounts(connectomes), _channels(connectomes) < 0])
 
@@ -49,7 +49,7 @@ def _amounts(connectomes: Connectomes) -> np.ndarray:
 class _Images:
     """Connectomes scaled edge by edge. A missing edge or run is the training mean."""
 
-    def __init__(self, connectomes: Connectomes, scaling: Arrays) -> None:
+    def __init__(self, connectomes: ParcelConnectomes, scaling: Arrays) -> None:
         self.values, self.scaling = connectomes.edges.values, scaling
         self.rows = _channels(connectomes)
 
@@ -64,7 +64,9 @@ class Vgg16(Model):
 
     averages_runs = False
 
-    def __init__(self, connectomes: Connectomes, training: Training, seed: int, fits: int) -> None:
+    def __init__(
+        self, connectomes: ParcelConnectomes, training: Training, seed: int, fits: int
+    ) -> None:
         self.connectomes, self.training, self.seed, self.fits = connectomes, training, seed, fits
         self.step_ends: list[float] = []
         size = connectomes.edges.scans[0].space.size
@@ -155,7 +157,7 @@ class Vgg16(Model):
 
     @staticmethod
     def apply(
-        part: Arrays, connectomes: Connectomes, design: np.ndarray, device: str
+        part: Arrays, connectomes: ParcelConnectomes, design: np.ndarray, device: str
     ) -> np.ndarray:
         import torch
 
@@ -172,7 +174,7 @@ class Vgg16(Model):
         return gaps.detrended(part["low"] + scaled * part["span"], _amounts(connectomes), part)
 
 
-def _network(part: Arrays, connectomes: Connectomes) -> Any:
+def _network(part: Arrays, connectomes: ParcelConnectomes) -> Any:
     from hatools.predict.network import vgg16
 
     size = connectomes.edges.scans[0].space.size

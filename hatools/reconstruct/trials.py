@@ -52,9 +52,8 @@ class Trials:
         if np.isin(identities, identities[held_back]).mean() > 0.5:
             held_back = np.isin(identities, np.unique(identities)[1::_HELD_BACK_EVERY])
         near = np.abs(self.starts[:, None] - self.starts[held_back]) < self.sequences.shape[1]
-        return self[~near.any(axis=1) & ~np.isin(identities, identities[held_back])], self[
-            held_back
-        ]
+        fitted = ~near.any(axis=1) & ~np.isin(identities, identities[held_back])
+        return self[fitted], self[held_back]
 
 
 @dataclass(frozen=True)

@@ -128,15 +128,11 @@ def _add_findings(
         names = control, compared.name
         controls = [pairs[control], Pair.of(names, *(sets[name] for name in names))]
     if main.held_out and (change := main.similarity()):
-        control_change, beyond = [pair.similarity(main.held_out) for pair in controls] or (
-            None,
-            None,
-        )
-        report.findings.append(
-            Finding(
-                "Similarity", scale, "similarity", "r", compared, change, control_change, beyond
-            )
-        )
+        found = Finding("Similarity", scale, "similarity", "r", compared, change)
+        if controls:
+            alone, beyond = (pair.similarity(main.held_out) for pair in controls)
+            found = replace(found, control=alone, beyond=beyond)
+        report.findings.append(found)
     if runs := independent_pairs(main.reference.scans, main.other.scans):
         parts = main.retest(runs)
         found = Finding(

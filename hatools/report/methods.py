@@ -248,11 +248,10 @@ def paragraph(
 
 def inference(tables: Collection[str], findings: int) -> str:
     """How the intervals of these tables were made, and those of the answer corrected."""
-    said = [how for table, how in _INTERVALS.items() if table in tables]
-    text = f"Differences were paired by subject, with 95% intervals by {'; '.join(said)}." * bool(
-        said
-    )
-    corrected = (
-        f" Those of the opening answer were Bonferroni-corrected for {findings} comparisons."
-    )
-    return text + corrected * (findings > 1)
+    said = "; ".join(how for table, how in _INTERVALS.items() if table in tables)
+    text = f"Differences were paired by subject, with 95% intervals by {said}." if said else ""
+    if findings > 1:
+        text += (
+            f" Those of the opening answer were Bonferroni-corrected for {findings} comparisons."
+        )
+    return text

@@ -6,7 +6,7 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
-from hatools.report.figures import STYLE, encoded
+from hatools.report.figures import DIVERGING, STYLE, encoded
 
 # More images would not be legible across a page.
 _MOST_TRIALS = 20
@@ -38,7 +38,7 @@ def similarity_figure(
             tree.spines["left"].set_visible(False)
             order = branches["leaves"]
             image = panel.imshow(
-                matrix[np.ix_(order, order)], "RdBu_r", vmin=-limit, vmax=limit, aspect="auto"
+                matrix[np.ix_(order, order)], DIVERGING, vmin=-limit, vmax=limit, aspect="auto"
             )
             names = [conditions[place] for place in order]
             panel.set_xticks(

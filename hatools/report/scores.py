@@ -60,9 +60,8 @@ def shown_and_folded(rows: Sequence[Score]) -> tuple[list[Score], list[Score]]:
     folded: list[Score] = []
     for row in rows:
         telling = (row.scale, row.difference.label) in valid or not aligned
-        (
-            shown if telling and not (row.misleads or row.at_ceiling or row.secondary) else folded
-        ).append(row)
+        aside = row.misleads or row.at_ceiling or row.secondary
+        (shown if telling and not aside else folded).append(row)
     return shown, folded
 
 
