@@ -1,5 +1,7 @@
 """What every command shares: its manners, the call of its function, and one error boundary."""
 
+import atexit
+import gc
 import os
 import re
 import signal
@@ -151,6 +153,8 @@ class Tool(click.Command):
         # SciPy imports numpy.testing, which spends a quarter of a second on pytest if it is installed.
         sys.modules.setdefault("pytest", None)  # type: ignore[arg-type]
         keep_freed_memory()
+        # Python's last search for garbage among the libraries takes a fifth of a short command's time.
+        atexit.register(gc.freeze)
         Wording.flags = True
         with leaving_nothing(str(self.name)), console(str(self.name), ctx.params["quiet"]):
             self._call(ctx)
