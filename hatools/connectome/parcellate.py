@@ -17,6 +17,10 @@ from hatools.runtime.parallel import for_each
 from hatools.space.atlas import Assignment, Atlas, assign
 from hatools.space.layout import Columns
 from hatools.space.matching import matching
+from hatools.space.neighbourhoods import Ragged
+
+# Blocks are sized for at least this many frames, so that they hold few regions.
+_FEWEST_FRAMES = 300
 
 Averaging = Literal["series", "zscore", "maps"]
 """How columns are averaged: as they are, z-scored first, or as maps, which may be constant."""
@@ -166,27 +170,39 @@ def region_means(
     series: np.ndarray, regions: Sequence[np.ndarray], averaging: Averaging
 ) -> tuple[np.ndarray, np.ndarray]:
     """Means, regions x frames, over the live rows of `series`, and how many those were."""
-    frames, floor = series.shape[1], floor_of(series)
-    sums, counts = np.zeros((len(regions), frames)), np.zeros(len(regions), int)
+    frames, floor, groups = series.shape[1], floor_of(series), Ragged.of(regions)
+    owners, count = groups.owners, len(regions)
+    # Other threads wait while Python runs. So blocks run across regions, which makes them few, and
+    # all that can be is done before them or after.
+    parts = cache_blocks(len(owners), max(frames, _FEWEST_FRAMES))
+    shares = [_memberships(owners[part]) for part in parts]
+    scales, baselines = np.empty((2, len(owners)), np.float32)
 
-    def add_up(region: int) -> None:
-        for part in cache_blocks(len(regions[region]), frames):
-            total, count = _sum_live(series[regions[region][part]], averaging, floor)
-            sums[region] += total
-            counts[region] += count
+    def add_up(number: int) -> None:
+        part, weights = parts[number], shares[number]
+        block = series[groups.values[part]]
+        if averaging == "zscore":
+            scales[part] = scale = shift_and_scale(block, floor)
+            weights *= scale
+        elif averaging == "series" and frames > 1:
+            scales[part], baselines[part] = shift_live(block, floor)
+        else:
+            scales[part], baselines[part] = (live := np.isfinite(block).all(axis=1)), 0
+            block = np.where(live[:, None], block.astype(float), 0)
+        shares[number] = weights @ block
 
-    for_each(add_up, range(len(regions)))
+    for_each(add_up, range(len(parts)))
+    sums, live = np.zeros((count, frames)), scales > 0
+    for part, share in zip(parts, shares, strict=True):
+        sums[owners[part.start] :][: len(share)] += share
+    if averaging == "zscore":
+        sums -= sums.mean(axis=1, keepdims=True)
+    else:
+        sums += np.bincount(owners[live], baselines[live], count)[:, None]
+    counts = np.bincount(owners[live], minlength=count)
     return _divided(sums, counts), counts
 
 
-def _sum_live(block: np.ndarray, averaging: Averaging, floor: float) -> tuple[np.ndarray, int]:
-    """The sum of the live series of a block, columns x frames, and how many those are."""
-    if averaging == "zscore":
-        scale = shift_and_scale(block, floor)
-        total = scale @ block
-        return total - total.mean(), int(np.count_nonzero(scale))
-    if averaging == "maps" or block.shape[1] == 1:
-        live = np.isfinite(block).all(axis=1)
-        return block[live].sum(axis=0, dtype=float), int(live.sum())
-    baseline = shift_live(block, floor)
-    return np.ones(len(block), np.float32) @ block + baseline.sum(dtype=float), len(baseline)
+def _memberships(owners: np.ndarray) -> np.ndarray:
+    """Regions x rows, from the first of the sorted `owners` to the last."""
+    return (owners == np.arange(owners[0], owners[-1] + 1)[:, None]).astype(np.float32)

@@ -4,12 +4,14 @@ So is one that is all but constant beside the rest of its scan, as resampling le
 Blocks here are columns x frames, each series contiguous, as CIFTI stores them.
 """
 
+from functools import lru_cache
+
 import numpy as np
 
 from hatools.runtime.parallel import chunks, for_each
 
-# About half of a core's L2 cache, so that several sweeps cost one trip to memory.
-_BLOCK_VALUES = 120_000
+# Within a core's L2 cache, so that several sweeps cost one trip to memory.
+_BLOCK_VALUES = 160_000
 # Frames enough for a series to be worth a loop of its own.
 _LONG_SERIES = 512
 # Living tissue varies within a factor of a few hundred. This is a hundred times float32's rounding.
@@ -59,7 +61,12 @@ def shift(block: np.ndarray) -> np.ndarray:
 
 
 def _means(block: np.ndarray) -> np.ndarray:
-    return block @ np.full(block.shape[1], 1 / block.shape[1], block.dtype)
+    return block @ _averaging(block.shape[1], block.dtype)
+
+
+@lru_cache(maxsize=8)
+def _averaging(frames: int, dtype: np.dtype) -> np.ndarray:
+    return np.full(frames, 1 / frames, dtype)
 
 
 def _scale(block: np.ndarray, power: np.ndarray, baseline: np.ndarray, floor: float) -> np.ndarray:
@@ -67,9 +74,11 @@ def _scale(block: np.ndarray, power: np.ndarray, baseline: np.ndarray, floor: fl
     frames = block.shape[1]
     if len(block):
         # Nearly always all are plainly live, and blocks are so small that each step here counts.
-        least = max(floor, _HALF_BIT * float(np.abs(baseline).max()))
-        lowest = max(frames * least**2, _SAFE_POWER[0])
-        if float(power.min()) > lowest and float(power.max()) < _SAFE_POWER[1]:
+        # `argmax` finds a NaN too, in a third of the time that `max` takes.
+        sizes = np.abs(baseline)
+        least = max(floor, _HALF_BIT * sizes.item(sizes.argmax()))
+        lowest, highest = max(frames * least**2, _SAFE_POWER[0]), _SAFE_POWER[1]
+        if power.item(power.argmin()) > lowest and power.item(power.argmax()) < highest:
             return np.sqrt(frames / power)
     spread = np.sqrt(power.clip(0) / frames)
     if (unsafe := ~((power > _SAFE_POWER[0]) & (power < _SAFE_POWER[1]))).any():
@@ -84,11 +93,11 @@ def _scale(block: np.ndarray, power: np.ndarray, baseline: np.ndarray, floor: fl
     return np.divide(1, spread, out=np.zeros_like(spread), where=live)
 
 
-def shift_live(block: np.ndarray, floor: float) -> np.ndarray:
-    """`shift` the series in place, and zero the dead ones. Return the baselines of the live ones."""
+def shift_live(block: np.ndarray, floor: float) -> tuple[np.ndarray, np.ndarray]:
+    """`shift` the series in place, and zero the dead ones. Return 0 for those, and the baselines."""
     baseline = shift(block)
     with np.errstate(invalid="ignore", over="ignore"):
-        return baseline[_scale(block, np.vecdot(block, block), baseline, floor) > 0]
+        return _scale(block, np.vecdot(block, block), baseline, floor), baseline
 
 
 def shift_and_scale(block: np.ndarray, floor: float = 0) -> np.ndarray:
