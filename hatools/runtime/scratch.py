@@ -63,7 +63,13 @@ class Scratch:
     def save(self, name: str, arrays: Arrays) -> None:
         """Start to write arrays, which must not change afterwards."""
         self.flush()
-        self.writing = name, arrays, in_background(lambda: _write(self._path(name), arrays))
+        unwritten = dict(arrays)
+
+        def write() -> None:
+            _write(self._path(name), unwritten)
+            unwritten.clear()  # Or they would add to the next subject's peak.
+
+        self.writing = name, unwritten, in_background(write)
 
     def flush(self) -> None:
         if pending := self.writing:
@@ -82,7 +88,8 @@ class Scratch:
     def load(self, name: str) -> Arrays:
         """The arrays, which callers must not change."""
         pending = self.writing
-        return pending[1] if pending and pending[0] == name else _read(self._path(name))[0]
+        unwritten = pending[1].copy() if pending and pending[0] == name else None
+        return unwritten or _read(self._path(name))[0]
 
     def rename(self, name: str, to: str) -> None:
         self.flush()
