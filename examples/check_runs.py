@@ -35,6 +35,7 @@ def parse():
     parser.add_argument("--second", nargs=2, metavar=("TRAIN2", "DAY2"), help="a second fit's runs")
     parser.add_argument("--fmriprep", metavar="FOLDER", help="check its runs for denoising instead")
     parser.add_argument("--atlas", nargs="*", default=[], help="with --fmriprep, must fit the runs")
+    parser.add_argument("--own-confounds", action="store_true", help="need no table of fMRIPrep's")
     for name in ("runs", "variant", "task", "pattern", "manifest", "rows"):
         parser.add_argument(f"--{name}")
     # The commands' other options for reading do not change whose run a file is.
@@ -70,7 +71,7 @@ def scan_rows(files, args):
         rows = api.info(files, pattern=args.pattern, manifest=args.manifest, rows=args.rows)
         return [row for row in rows if row["subject"] is not None]
     scans = api.read(files)
-    if not list(api.clean(scans, max_fd=ANY_MOTION)):
+    if not (args.own_confounds or list(api.clean(scans, max_fd=ANY_MOTION))):
         raise HatoolsError("no frame is left of it.")
     if scans[0].format == "nifti":
         scans[0].load()  # Only the end of a gzipped file shows that it was cut short.

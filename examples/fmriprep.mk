@@ -24,7 +24,7 @@ $(OUT)/denoising.txt: ALWAYS
 
 $(PREPARED): $(OUT)/denoising.txt
 	@rm -f $@
-	$(CHECK) --fmriprep $(IN) $(WHICH) $(CHOICE) \
+	$(CHECK) --fmriprep $(IN) $(WHICH) $(CHOICE) $(if $(filter --confounds%,$(CLEAN)),--own-confounds) \
 		--atlas $(or $(ATLASES),glasser) --list $@ --reasons $(OUT)/unreadable.tsv
 
 # CIFTI holds any space, both hemispheres in one file, and is quick to read again and again.

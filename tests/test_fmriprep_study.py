@@ -91,3 +91,10 @@ def test_a_space_without_a_built_in_atlas_is_refused_before_any_work():
     save_cohort(save_mni)
     assert "ATLASES=FILE" in run(MAKE, status=2).stderr
     assert not Path("results/denoised").exists()
+
+
+def test_other_confounds_than_fmripreps_lose_no_run():
+    atlas = save_cohort(save_cifti)
+    np.savetxt("own.txt", np.random.default_rng(0).random((FRAMES, 3)))
+    run(f"{MAKE} ATLASES={atlas} CLEAN='--confounds own.txt' results/cleaning.tsv")
+    assert len(api.read("results/denoised")) == 2 * SUBJECTS - 1
