@@ -37,6 +37,7 @@ class Size(NamedTuple):
 SIZES = {"small": Size(3_000, 280, 6, 40), "large": Size(59_412, 840, 5, 700)}
 EDGES = 64_620
 PATIENTS, PATIENT_FRAMES = 44, 60
+MAPS, GROUP = 50, 100
 
 
 class Case(NamedTuple):
@@ -105,6 +106,28 @@ def cases(size: Size) -> list[Case]:
         ),
         Case("ha-apply xfm.h5 --reverse -o out.h5", "*2.dt*", 2 * values * 300),
         Case("ha-apply srm.h5 -o out.h5", "*2.dt*", 2 * values * 20),
+        Case("ha-apply xfm.h5 --reverse --to all -o out.h5", "maps/atlas*", name="labels"),
+        Case(
+            "ha-transfer xfm.h5",
+            "maps/1*",
+            4 * columns * subjects * MAPS * 300,
+            "api.transfer(scans, 'xfm.h5')",
+        ),
+        Case(
+            "ha-group -o out.h5",
+            "group/*.nii",
+            2 * 5000 * GROUP * columns,
+            "api.group(scans, output='out.h5')",
+        ),
+        Case("ha-convert -o out.h5", "*2.dt*", python="api.convert(scans, 'out.h5')"),
+        Case("ha-convert -o out.h5 --template", "xfm.h5"),
+        Case("ha-convert -o out.npz --subject 100001", "xfm.h5"),
+        Case(
+            "ha-connectome -o out.h5 --transform xfm.h5 --atlas glasser",
+            "*2.dt*",
+            2 * values * 300,
+            "api.write(api.connectomes(scans, atlas='glasser', transform='xfm.h5'), 'out.h5')",
+        ),
         Case(
             "ha-parcellate -o out.h5",
             "*.nii",
@@ -177,6 +200,34 @@ def patients(folder: Path, size: Size) -> None:
     (folder / "groups.csv").write_text(f"Subject,group\n{''.join(rows)}")
 
 
+def maps(folder: Path, size: Size) -> None:
+    """Random maps for the subjects of the runs, and an atlas of compact parcels."""
+    folder.mkdir()
+    rng, brain = np.random.default_rng(7), brain_of(folder.parent)
+    for run_path in folder.parent.glob("*1.dtseries.nii"):
+        name = f"{run_path.name.partition('_')[0]}_task.dscalar.nii"
+        save_maps(folder / name, rng.standard_normal((MAPS, len(brain))), brain)
+    atlas = nib.load(inputs.glasser())
+    axes = atlas.header.get_axis(0), brain
+    nib.save(nib.Cifti2Image(atlas.dataobj[:, : len(brain)], axes), folder / "atlas.dlabel.nii")
+
+
+def group(folder: Path, size: Size) -> None:
+    folder.mkdir()
+    rng, brain = np.random.default_rng(7), brain_of(folder.parent)
+    for subject in range(GROUP):
+        save_maps(folder / f"s{subject}_task.dscalar.nii", rng.random((1, len(brain))) - 0.5, brain)
+
+
+def brain_of(folder: Path) -> nib.cifti2.BrainModelAxis:
+    return nib.load(next(folder.glob("*.dtseries.nii"))).header.get_axis(1)
+
+
+def save_maps(path: Path, values: np.ndarray, brain: nib.cifti2.BrainModelAxis) -> None:
+    names = nib.cifti2.ScalarAxis([f"map {number}" for number in range(len(values))])
+    nib.save(nib.Cifti2Image(values.astype(np.float32), (names, brain)), path)
+
+
 def volumes(folder: Path, size: Size) -> None:
     """Two runs of a ball with about as many voxels as `size` has vertices, in a quarter of the box."""
     folder.mkdir()
@@ -204,7 +255,7 @@ def surfaces(folder: Path, size: Size) -> None:
 
 
 # Folders that are made only for the cases that read them.
-MAKERS = {make.__name__: make for make in (patients, volumes, surfaces)}
+MAKERS = {make.__name__: make for make in (patients, maps, group, volumes, surfaces)}
 
 
 def inflating(path: Path) -> float:
@@ -225,7 +276,6 @@ def prepare(name: str, size: Size) -> Path:
     folder, rng = WORK / name, np.random.default_rng(0)
     labels = "".join(f"{frame // 7 % 8}\n" for frame in range(size.frames))
     (folder / "labels.tsv").write_text(f"label\n{labels}")
-    (folder / "keep.tsv").write_text("keep\n" + "1\n" * size.frames)
     np.savetxt(folder / "confounds.tsv", rng.standard_normal((size.frames, 24)), delimiter="\t")
     edges, traits = map(shlex.quote, inputs.connectomes(size.connectomes, runs=2))
     setup = f"""cd "$0"; test -e parcels.h5 && exit
@@ -249,8 +299,8 @@ def time_case(case: Case) -> tuple[list[float | None], int]:
             "import sys; from hatools import api; files = sys.argv[1:]; scans = api.read(files)"
         )
         seconds[2] = best([sys.executable, "-c", f"{script}; {case.python}", *files]).seconds
-        if "dt" in case.reads or "nii" in case.reads:
-            run(["sh", "-c", 'ha-clean --censor keep.tsv "$@" | cat > stream', "sh", *files])
+        if case.reads != "edges.h5":
+            run(["sh", "-c", 'ha-convert "$@" | cat > stream', "sh", *files])
             seconds[1] = best(["sh", "-c", f"cat stream | {case.line}"]).seconds
     for path in [*glob("out.*"), *glob("stream")]:
         os.unlink(path)
