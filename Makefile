@@ -5,7 +5,7 @@ VENV := .venv
 PEERS := benchmarks/work
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
-.PHONY: install test quick lint demo bench calibrate man clean
+.PHONY: install test slow quick lint demo bench calibrate man clean
 .DELETE_ON_ERROR:
 
 install: $(VENV)/installed
@@ -19,7 +19,11 @@ $(VENV)/installed: setup.py constraints.txt $(wildcard bin/* man/*.[15])
 
 test: lint
 	$(VENV)/bin/python -m compileall -q hatools
-	OMP_NUM_THREADS=1 $(VENV)/bin/pytest --numprocesses=2
+	OMP_NUM_THREADS=1 $(VENV)/bin/pytest --numprocesses=2 -m "not slow"
+
+# What tests/slow.txt lists. Run these too before a release.
+slow: install
+	OMP_NUM_THREADS=1 $(VENV)/bin/pytest --numprocesses=2 -m slow
 
 # Every command once, and the main checks against references.
 quick: install

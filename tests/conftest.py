@@ -1,4 +1,5 @@
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,13 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.function_scoped_fixture],
 )
 settings.load_profile("quick")
+
+SLOW = tuple(re.findall(r"^tests/.*", Path(__file__).with_name("slow.txt").read_text(), re.M))
+
+
+def pytest_itemcollected(item):
+    if item.nodeid.startswith(SLOW):
+        item.add_marker("slow")
 
 
 @pytest.fixture(autouse=True)

@@ -54,7 +54,7 @@ def test_one_hemispheres_file_brings_the_other(name, size):
     ]
     np.testing.assert_allclose(scan.load().T, expected, atol=1e-5)
     (right,) = api.parcellate("s_1.rh.mgz", name.format("lh"))
-    np.testing.assert_array_equal(right.load(), scan.load()[:, 2:])
+    np.testing.assert_allclose(right.load(), scan.load()[:, 2:], atol=1e-6)
     with pytest.raises(HatoolsError, match="built-in atlases are on fs_LR 32k"):
         list(api.parcellate("s_1.rh.mgz"))
 

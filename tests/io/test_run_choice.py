@@ -84,7 +84,7 @@ def test_reconstruction_tests_on_a_run_whose_name_holds_the_training_run_s():
     for prefix in ("images", "sub-1"):
         Path(f"{prefix}_run-1.npy").rename(f"{prefix}_movie.npy")
         Path(f"{prefix}_run-2.npy").rename(f"{prefix}_movie_test.npy")
-    assert table("ha-reconstruct sub-1_*.npy --images 'images_{run}.npy' --train movie")
+    assert table("ha-reconstruct sub-1_* --images 'images_{run}.npy' --train movie --model ridge")
 
 
 def test_the_makefiles_refuse_a_tree_of_two_releases():
