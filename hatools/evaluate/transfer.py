@@ -270,7 +270,8 @@ def _paired(scans: Sequence[Scan]) -> tuple[list[str], list[np.ndarray]]:
 def _laid_on(space: Space, found: Space, values: np.ndarray) -> np.ndarray:
     """Maps x the columns of `found` as maps x those of `space`. What is not finite is NaN."""
     columns = locate(space, found)
-    values = values[:, columns]
+    # Indexing would turn the layout, and arithmetic between two layouts is several times slower.
+    values = np.ascontiguousarray(values).take(columns, axis=1)
     values[~np.isfinite(values) | (columns == ABSENT)] = np.nan
     return values
 
@@ -292,7 +293,7 @@ def _scores(real: np.ndarray, *predictions: np.ndarray) -> Scores:
     known = np.isfinite(real) & np.isfinite(predictions[0])
     if known.sum() < _FEWEST_COLUMNS:
         return [np.nan] * len(predictions)
-    maps = np.array([real, *predictions], float)[:, known]
+    maps = np.array([real, *predictions], float).compress(known, axis=1)
     maps -= maps.mean(axis=1, keepdims=True)
     norms = np.linalg.norm(maps, axis=1)
     maps /= np.where(norms > 0, norms, np.nan)[:, None]
