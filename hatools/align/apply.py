@@ -34,6 +34,8 @@ class ApplySettings:
     to: str | None = None
     """End in this subject's space, or in that of `EVERYONE` in turn."""
     zscore: bool = True
+    excluded: frozenset[str] = frozenset()
+    """Those whom `EVERYONE` leaves out."""
 
 
 def _kind_of_map(file: Transforms) -> type[StoredMap]:
@@ -100,7 +102,9 @@ def apply(
             reverse, to = True, to or EVERYONE
         ends = [to or scan.subject] if reverse or to else []
         if to == EVERYONE and to not in routes:
-            ends = routes.subjects
+            ends = [subject for subject in routes.subjects if subject not in settings.excluded]
+            if not ends:
+                raise HatoolsError(f"{files[0].source}: {option('exclude')} leaves nobody in it.")
         starts = [] if reverse else [scan.subject]
         if not all(subject in routes for subject in (*starts, *ends)):
             others = [] if to or is_piped(scans) else [other.subject for other in scans]

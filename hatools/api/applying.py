@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hatools.api.calls import Name, Scans, command, refuse_idle, this_call
-from hatools.api.inputs import filtered, meshes
+from hatools.api.inputs import filtered, meshes, subject_choice
 from hatools.api.values import READING, InputOrValue, OneOf, Several, Text
 from hatools.errors import UsageError, option
 from hatools.names import is_path
@@ -102,7 +102,12 @@ def apply(
         )
     refuse_idle("surfaces", control != "smooth", option("control", "smooth"))
     fits = fits_in(transforms)
-    settings, anatomy = ApplySettings(reverse, to, zscore), meshes() if surfaces else {}
+    choice, fitted = subject_choice(), (own.subject for fit in fits for own in fit.subjects)
+    # `takes` notes the match, as an ID may be that of a subject who has no scan here.
+    excluded = frozenset(
+        each for each in fitted if choice.excludes(each) and not choice.takes(each)
+    )
+    settings, anatomy = ApplySettings(reverse, to, zscore, excluded), meshes() if surfaces else {}
     if control == "smooth":
         return filtered(scans, lambda given: smoothed(given, fits[0], anatomy, zscore))
     if control == "shuffle":

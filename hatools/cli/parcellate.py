@@ -12,8 +12,9 @@ main = Tool(
 
     The atlas is matched by structure and vertex or voxel, so it need not list the same
     grayordinates as the data. Parcels come in order of their label keys, as from wb_command.
-    Constant and NaN grayordinates are left out of the means. Of a file with several maps, the
-    first is used.
+    A series that is constant or holds NaN is left out of the means. In maps, zero is a value, and
+    a grayordinate that is NaN in any is left out of all. Of an atlas with several maps, the first
+    is used.
 
     Name one hemisphere's .annot or .label.gii file, and the other's is found beside it. An atlas on
     a finer fsaverage, or a volume on another grid of the data's space, is resampled.

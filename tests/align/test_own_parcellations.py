@@ -61,6 +61,9 @@ def test_an_atlas_becomes_each_subjects_own(cohort, monkeypatch):
     for spelling in ({}, {"reverse": True}, {"to": "all"}):
         moved = list(api.apply("atlas.dlabel.nii", "x.h5", **spelling))
         assert len(moved) == 3 and np.array_equal(moved[2].load(), expected)
+    fewer = api.apply("atlas.dlabel.nii", "x.h5", exclude="s2")
+    assert [scan.alignment.into for scan in fewer] == ["s1", "s3"]
+    fails("ha-apply x.h5 atlas.dlabel.nii --exclude s1,s2,s3 -o none/", "x.h5", "nobody")
 
 
 @pytest.fixture
