@@ -61,10 +61,8 @@ class StoredMap(ABC):
                 f"{self.file.source}: the maps of {option('method', settings.method)} are not linear, "
                 "so no matrix gives them. Use ha-apply, or fit by a linear method such as srm or gcca."
             )
-        matrix, (start, end) = (
-            self._plain_matrix(),
-            (COMMON, OWN) if self.reverse else (OWN, COMMON),
-        )
+        matrix = self._plain_matrix()
+        start, end = (COMMON, OWN) if self.reverse else (OWN, COMMON)
         if start in self.units:
             matrix = matrix.multiply(1 / self.units[start])
         if end in self.units:

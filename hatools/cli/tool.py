@@ -19,7 +19,6 @@ from hatools import __version__
 from hatools.api.calls import Table
 from hatools.cli.options import Argument, Option
 from hatools.errors import HatoolsError, UsageError, Wording
-from hatools.io.disk.stopping import Stopped, die_by, leaving_nothing, stop_on_signals
 
 EXIT_STATUS = {
     0: "Success.",
@@ -115,6 +114,8 @@ class Tool(click.Command):
         return rest
 
     def invoke(self, ctx: click.Context) -> None:
+        from hatools.io.disk.stopping import Stopped, die_by, stop_on_signals
+
         closed = _plug_closed_streams()
         stop_on_signals()
         try:
@@ -142,6 +143,7 @@ class Tool(click.Command):
 
     def _run(self, ctx: click.Context) -> None:
         from hatools.cli.console import console
+        from hatools.io.disk.stopping import leaving_nothing
         from hatools.runtime.resources import default_threads, keep_freed_memory
 
         # Set before NumPy loads, which is when BLAS sizes its own pool.
