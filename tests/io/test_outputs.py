@@ -200,6 +200,21 @@ def test_a_signal_that_comes_during_a_finaliser_still_stops_the_command():
     assert (done.returncode, done.stderr, state()) == (-signal.SIGTERM, "", before)
 
 
+SIGNAL_WHEN_LOCKING = """
+import fcntl
+fcntl.flock = lambda *_: signal.raise_signal(signal.SIGTERM)
+"""
+
+
+def test_a_signal_as_the_working_folder_is_made_leaves_nothing():
+    save_movie(patch(60), subjects=2)
+    before = state()
+    done = patched(
+        SIGNAL_WHEN_LOCKING, "ha-fit s1_run-1.dtseries.nii s2_run-1.dtseries.nii -o x.h5"
+    )
+    assert (done.returncode, done.stderr, state()) == (-signal.SIGTERM, "", before)
+
+
 def test_a_full_temporary_folder_is_named():
     save_series(columns=100)
     run("ha-connectome *.npy -o c.h5; mkdir small; mkfifo fifo.h5")

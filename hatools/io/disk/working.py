@@ -6,12 +6,12 @@ import hashlib
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from hatools.errors import HatoolsError, Interrupted
 from hatools.io.disk.files import writing
-from hatools.io.disk.stopping import cleaning_up
+from hatools.io.disk.stopping import cleaning_up, uninterrupted
 from hatools.notices import log
 from hatools.runtime.scratch import Scratch
 
@@ -34,28 +34,30 @@ def working_folder(output: Path, parent: Path | None) -> Iterator[Scratch]:
     folder, start = working_path(output, parent), time.monotonic()
     if not output.absolute().parent.is_dir():
         raise HatoolsError(f"{output}: cannot be written: there is no folder {output.parent}.")
-    with writing(folder):
-        folder.mkdir(parents=True, exist_ok=True)
-        with _locked(folder / "lock"):
-            scratch = Scratch(folder)
-            scratch.drop_damaged()
-            resumed, stopped, finished = bool(scratch.files()), False, False
+    scratch, resumed, stopped, finished = Scratch(folder), True, False, False
 
-            def leave() -> None:
-                worth = resumed or stopped or time.monotonic() - start > _WORTH_KEEPING_SECONDS
-                if worth and not finished and scratch.files():
-                    log.info("%s is kept. Run the same command again to carry on", folder)
-                else:
-                    _remove(scratch)
+    def leave() -> None:
+        worth = resumed or stopped or time.monotonic() - start > _WORTH_KEEPING_SECONDS
+        if worth and not finished and scratch.files():
+            log.info("%s is kept. Run the same command again to carry on", folder)
+        else:
+            _remove(scratch)
 
-            with cleaning_up(leave), scratch:
-                try:
-                    yield scratch
-                except BaseException as error:
-                    failed = isinstance(error, HatoolsError | OSError)
-                    stopped = isinstance(error, Interrupted) or not failed
-                    raise
-                finished = True
+    with writing(folder), ExitStack() as stack:
+        # A signal between these steps would leave the folder behind.
+        with uninterrupted():
+            folder.mkdir(parents=True, exist_ok=True)
+            stack.enter_context(_locked(folder / "lock"))
+            stack.enter_context(cleaning_up(leave))
+        scratch.drop_damaged()
+        resumed = bool(scratch.files())
+        try:
+            yield stack.enter_context(scratch)
+        except BaseException as error:
+            failed = isinstance(error, HatoolsError | OSError)
+            stopped = isinstance(error, Interrupted) or not failed
+            raise
+        finished = True
 
 
 def _remove(scratch: Scratch) -> None:
